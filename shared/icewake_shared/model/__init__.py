@@ -1,0 +1,1 @@
+"""Frozen, versioned records: all that Icewake keeps in its state store."""

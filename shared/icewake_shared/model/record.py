@@ -1,0 +1,82 @@
+"""What all stored records have in common."""
+
+import json
+import uuid
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from icewake_shared.errors import StateError
+from icewake_shared.names import ObjectName
+
+FORMAT = 1
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Record(Frozen):
+    """A value under one key. Its index entries follow from its fields, so they cannot drift from it."""
+
+    kind: ClassVar[str]
+    format: int = FORMAT
+
+    @property
+    def key(self) -> str:
+        raise NotImplementedError
+
+    def indexes(self) -> dict[str, float]:
+        """The indexes that list this record, with its score in each."""
+        return {}
+
+    @classmethod
+    def decode(cls, key: str, text: str) -> Self:
+        try:
+            fields = json.loads(text)
+            if fields["format"] > FORMAT:
+                raise StateError(
+                    f"The {cls.kind} record {key} has format {fields['format']}, and this Icewake reads up to "
+                    f"format {FORMAT}. Upgrade Icewake."
+                )
+            return cls.model_validate(fields)
+        except (ValueError, KeyError, TypeError) as error:
+            raise StateError(f"The {cls.kind} record {key} is damaged. Restore the state from a backup.") from error
+
+
+class IdentifiedRecord(Record):
+    """A record that is stored under its id."""
+
+    id: str
+
+    @property
+    def key(self) -> str:
+        return self.id
+
+
+class NamedRecord(Record):
+    """An object that users name. Replacing it gives a new `id` under the same key."""
+
+    id: str
+    name: ObjectName
+    comment: str | None = None
+    created_on: float
+
+    @property
+    def key(self) -> str:
+        return self.name.key
+
+    @staticmethod
+    def spelled_like(name: ObjectName) -> str:
+        """The index of the objects whose names differ from `name` in letter case at most."""
+        return f"named:{name.folded.key}"
+
+    def indexes(self) -> dict[str, float]:
+        return {self.spelled_like(self.name): 0}

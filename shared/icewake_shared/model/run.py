@@ -1,0 +1,105 @@
+"""Runs of tasks, and the graph runs that group them."""
+
+from enum import StrEnum
+from typing import ClassVar
+
+from icewake_shared.model.record import Frozen, IdentifiedRecord, Record
+from icewake_shared.model.task import Task
+from icewake_shared.names import ObjectName
+
+
+class RunState(StrEnum):
+    SCHEDULED = "SCHEDULED"
+    EXECUTING = "EXECUTING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+    SKIPPED = "SKIPPED"
+
+    @property
+    def final(self) -> bool:
+        return self not in (RunState.SCHEDULED, RunState.EXECUTING)
+
+
+class Origin(StrEnum):
+    SCHEDULE = "SCHEDULE"
+    EXECUTE_TASK = "EXECUTE_TASK"
+
+
+class Outcome(Frozen):
+    state: RunState
+    error_code: str | None = None
+    error_message: str | None = None
+
+
+class Run(IdentifiedRecord):
+    kind = "run"
+    BY_TIME: ClassVar[str] = "time"
+    WAITING: ClassVar[str] = "waiting"
+    BY_EXPIRY: ClassVar[str] = "expiry"
+    BY_END: ClassVar[str] = "end"
+
+    task: Task
+    graph_id: str
+    origin: Origin
+    scheduled_time: float
+    created_at: float
+    state: RunState = RunState.SCHEDULED
+    gate_pending: bool = False
+    rung_at: float | None = None
+    attempt: int = 1
+    worker: str | None = None
+    lease_until: float = 0
+    started_at: float | None = None
+    completed_at: float | None = None
+    error_code: str | None = None
+    error_message: str | None = None
+    claim_id: str | None = None
+    statements_done: int = 0
+    rows_written: int = 0
+    ranges: dict[str, tuple[int | None, int | None]] = {}  # noqa: RUF012 - pydantic copies defaults
+    executor: str | None = None
+
+    @staticmethod
+    def history_of(task: ObjectName, *, skipped: bool) -> str:
+        """Skipped runs are counted apart, so that they never push real ones out."""
+        return f"{'skips' if skipped else 'history'}:{task.key}"
+
+    @staticmethod
+    def in_graph(graph_id: str) -> str:
+        return f"graph:{graph_id}"
+
+    def indexes(self) -> dict[str, float]:
+        entries = {self.BY_TIME: self.scheduled_time, self.in_graph(self.graph_id): self.created_at}
+        if self.completed_at is not None:
+            history = self.history_of(self.task.name, skipped=self.state is RunState.SKIPPED)
+            return entries | {history: self.completed_at, self.BY_END: self.completed_at}
+        if self.state is RunState.EXECUTING:
+            return entries | {self.BY_EXPIRY: self.lease_until}
+        return entries | {self.WAITING: self.created_at}
+
+
+class GraphRun(IdentifiedRecord):
+    """A graph in flight, with its tasks as they were at the start. It is deleted when its last run ends."""
+
+    kind = "graph"
+
+    root: ObjectName
+    tasks: tuple[Task, ...]  # the one that runs first comes first
+    origin: Origin
+    scheduled_time: float
+    open_runs: int = 0
+    succeeded: tuple[ObjectName, ...] = ()
+
+
+class Lane(Record):
+    """The graph runs of one root, in order. Only the first is running, so they never overlap."""
+
+    kind = "lane"
+
+    root: ObjectName
+    graph_ids: tuple[str, ...]
+
+    @property
+    def key(self) -> str:
+        return self.root.key

@@ -1,0 +1,51 @@
+"""A stream: a watermark on one table."""
+
+from typing import NamedTuple
+
+from icewake_shared.model.record import Frozen, NamedRecord
+from icewake_shared.names import TableName
+
+
+class Position(Frozen):
+    """A place in a table's history. No snapshot means the table before its first commit."""
+
+    snapshot_id: int | None = None
+    sequence_number: int = 0
+    # A digest of the snapshot's manifests. It lets a later snapshot stand in once this one has expired.
+    manifests: str | None = None
+    # The rows that the table holds here are still to be delivered (SHOW_INITIAL_ROWS).
+    initial: bool = False
+
+
+class Order(NamedTuple):
+    """Ranks a stream against a receipt. Each consume raises the batch, and ADVANCE starts a later epoch."""
+
+    epoch: int = 0
+    batch: int = 0
+
+
+class KeyColumn(Frozen):
+    field_id: int
+    name: str
+
+
+class Stream(NamedRecord):
+    kind = "stream"
+
+    table: TableName
+    table_uuid: str
+    watermark: Position
+    order: Order = Order()
+    claim_id: str | None = None
+    append_only: bool = False
+    show_initial_rows: bool = False
+    key_columns: tuple[KeyColumn, ...] = ()
+    max_snapshots_per_batch: int | None = None
+    pin: bool = False
+
+    @staticmethod
+    def on_table(table_uuid: str) -> str:
+        return f"on:{table_uuid}"
+
+    def indexes(self) -> dict[str, float]:
+        return super().indexes() | {self.on_table(self.table_uuid): 0}

@@ -1,0 +1,116 @@
+"""Names as they are written in SQL, and how they match what is stored."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from urllib.parse import quote, unquote
+
+from icewake_shared.errors import SqlError
+
+DEFAULT_SCHEMA = "public"
+MAX_NAME_LENGTH = 255
+_PLAIN = re.compile(r"[a-z_][a-z0-9_$]*")
+
+
+def display(*parts: str) -> str:
+    """A stored name as one would type it."""
+    return ".".join(part if _PLAIN.fullmatch(part) else '"' + part.replace('"', '""') + '"' for part in parts)
+
+
+@dataclass(frozen=True)
+class Ident:
+    text: str
+    quoted: bool = False
+    offset: int | None = field(default=None, compare=False)
+
+    @property
+    def stored(self) -> str:
+        """The name that a new object gets."""
+        return self.text if self.quoted else self.text.lower()
+
+    def matches(self, name: str) -> bool:
+        return name == self.text if self.quoted else name.lower() == self.text.lower()
+
+    def pick(self, candidates: Iterable[str], kind: str) -> str | None:
+        """The one candidate that this names, if any."""
+        found = sorted({name for name in candidates if self.matches(name)})
+        if len(found) > 1:
+            raise ambiguous(kind, self, [f'"{name}"' for name in found])
+        return found[0] if found else None
+
+    def __str__(self) -> str:
+        return display(self.stored)
+
+
+def ambiguous(kind: str, written: Ident, candidates: Iterable[str]) -> SqlError:
+    return SqlError(
+        f"The {kind} name {written.text} matches both {' and '.join(candidates)}. Put the one you mean in double quotes.",
+        offset=written.offset,
+    )
+
+
+@dataclass(frozen=True)
+class Name:
+    """A dotted name, not yet resolved."""
+
+    parts: tuple[Ident, ...]
+
+    @property
+    def last(self) -> Ident:
+        return self.parts[-1]
+
+    @property
+    def qualifier(self) -> tuple[Ident, ...]:
+        return self.parts[:-1]
+
+    @property
+    def offset(self) -> int | None:
+        return self.parts[0].offset
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self.parts))
+
+
+@dataclass(frozen=True, order=True)
+class ObjectName:
+    """The exact name of a stream or a task."""
+
+    schema: tuple[str, ...]
+    name: str
+
+    @property
+    def key(self) -> str:
+        """A form that is safe inside a store key."""
+        return "/".join(quote(part, safe="") for part in (*self.schema, self.name))
+
+    @classmethod
+    def from_key(cls, key: str) -> "ObjectName":
+        *schema, name = map(unquote, key.split("/"))
+        return cls(tuple(schema), name)
+
+    @property
+    def folded(self) -> "ObjectName":
+        return ObjectName(tuple(part.lower() for part in self.schema), self.name.lower())
+
+    @property
+    def schema_name(self) -> str:
+        return ".".join(self.schema)
+
+    def __str__(self) -> str:
+        return display(*self.schema, self.name)
+
+
+@dataclass(frozen=True)
+class TableName:
+    """The exact name of an Iceberg table."""
+
+    catalog: str
+    namespace: tuple[str, ...]
+    name: str
+
+    @property
+    def identifier(self) -> tuple[str, ...]:
+        return (*self.namespace, self.name)
+
+    def __str__(self) -> str:
+        return display(*self.identifier)

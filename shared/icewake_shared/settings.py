@@ -1,0 +1,111 @@
+"""Settings: flags first, then ICEWAKE_* variables, then icewake.toml in the home."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError, field_validator
+
+from icewake_shared import local_cluster
+from icewake_shared.errors import ConfigError
+from icewake_shared.text import decode
+
+DEFAULT_HOME = ".icewake"
+FILE_NAME = "icewake.toml"
+_MIN_MEMORY = 64 * 10**6
+
+# A value, and where it came from.
+_Given = dict[str, tuple[Any, str]]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
+
+    home: Path = Path(DEFAULT_HOME)
+    catalog: str | None = None
+    redis_url: str | None = Field(None, repr=False)
+    ray_address: str | None = None
+    ray_token: str | None = Field(None, repr=False)
+    ray_min_bytes: ByteSize = ByteSize(256 * 10**6)
+    memory_limit: ByteSize = ByteSize(2 * 10**9)
+    lease_seconds: float = Field(30, gt=0, le=86_400)
+    poll_seconds: float = Field(0.25, gt=0, le=3_600)
+    tenant: str = Field("default", pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")
+
+    @field_validator("redis_url")
+    @classmethod
+    def _is_redis_url(cls, url: str | None) -> str | None:
+        if url and not url.startswith(("redis://", "rediss://")):
+            raise ValueError("it must start with redis:// or rediss://, as in redis://localhost:6379/0")
+        return url
+
+    @field_validator("memory_limit")
+    @classmethod
+    def _is_enough_memory(cls, limit: ByteSize) -> ByteSize:
+        if limit < _MIN_MEMORY:
+            raise ValueError("it must be at least 64MB; give a size with its unit, as in 2GB")
+        return limit
+
+    def as_environment(self) -> dict[str, str]:
+        """The variables that give a child process these same settings."""
+        return {_variable(name): str(value) for name, value in self.model_dump(exclude_none=True).items()}
+
+
+def load_settings(**flags: Any) -> Settings:
+    """The settings of a home. A flag that is None counts as not given."""
+    given = _from_environment() | {
+        name: (value, f"the {name} option") for name, value in flags.items() if value is not None
+    }
+    home = Path(given.get("home", (DEFAULT_HOME, ""))[0]).expanduser().resolve()
+    running = {name: (value, "icewake up") for name, value in local_cluster.running(home).items()}
+    return _validate(running | _from_file(home / FILE_NAME) | given | {"home": (home, "")})
+
+
+def settings_without_home() -> Settings:
+    return _validate(_from_environment())
+
+
+def _variable(name: str) -> str:
+    return f"ICEWAKE_{name.upper()}"
+
+
+def _from_environment() -> _Given:
+    variables = {name: _variable(name) for name in Settings.model_fields}
+    return {name: (os.environ[variable], variable) for name, variable in variables.items() if os.environ.get(variable)}
+
+
+def _from_file(path: Path) -> _Given:
+    try:
+        values = tomllib.loads(decode(path.read_bytes(), str(path)))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f'{path} is not valid TOML: {error}. A line looks like: memory_limit = "2GB"') from None
+    known = sorted(set(Settings.model_fields) - {"home"})
+    given: _Given = {}
+    for key, value in values.items():
+        name = key.lower().replace("-", "_").removeprefix("icewake_")
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(known)}."
+            raise ConfigError(f"{path} has an unknown setting, {key}. {hint}")
+        if name in given:
+            raise ConfigError(f"{path} sets {name} twice. Keep one.")
+        given[name] = (value, f"{key} in {path}")
+    return given
+
+
+def _validate(given: _Given) -> Settings:
+    try:
+        return Settings(**{name: value for name, (value, _) in given.items()})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        reason = problem["msg"].removeprefix("Value error, ")
+        if problem["type"].startswith("byte_size"):
+            reason = "give a size with its unit, as in 2GB"
+        raise ConfigError(f"Cannot use {given[name][1]}: {reason[0].lower()}{reason[1:]}.") from None

@@ -1,0 +1,1 @@
+"""The state store, and the transitions that are made on it."""

@@ -1,0 +1,83 @@
+"""Leases. One that runs out only lets others take over; correctness never rests on a clock."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from icewake_shared.errors import IcewakeError
+from icewake_shared.model.presence import Presence, Role
+from icewake_shared.model.record import new_id
+from icewake_shared.state.records import State, Transaction
+from icewake_shared.state.store import Span
+
+log = logging.getLogger(__name__)
+
+RENEWALS_PER_LEASE = 3
+
+
+def process_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+@contextmanager
+def keep_alive(renew: Callable[[], bool], lease_seconds: float) -> Iterator[None]:
+    """Renew a lease in the background until the block ends, or `renew` says that the lease is lost."""
+    done = threading.Event()
+
+    def loop() -> None:
+        while not done.wait(lease_seconds / RENEWALS_PER_LEASE):
+            try:
+                if not renew():
+                    return
+            except IcewakeError as error:
+                log.warning("Could not renew a lease: %s", error)
+
+    thread = threading.Thread(target=loop, name="icewake-lease", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+class Heartbeat:
+    """Tells others that a scheduler or a worker is alive."""
+
+    def __init__(self, state: State, role: Role, lease_seconds: float, warehouses: Sequence[str] = ()) -> None:
+        self._state = state
+        self._lease_seconds = lease_seconds
+        self._presence = Presence(
+            id=new_id(), role=role, since=time.time(), lease_until=0, warehouses=tuple(warehouses)
+        )
+
+    def beat(self) -> bool:
+        now = time.time()
+
+        def work(tx: Transaction) -> None:
+            for gone in tx.scan(Presence, self._presence.role, Span(high=now)):
+                tx.delete(gone)
+            tx.put(self._presence.replace(lease_until=now + self._lease_seconds))
+
+        self._state.transact(work)
+        return True
+
+    def leads(self) -> bool:
+        """The longest-lived process of a role leads it."""
+        peers = alive(self._state, self._presence.role)
+        return not peers or min(peers, key=lambda peer: (peer.since, peer.id)).id == self._presence.id
+
+    def stop(self) -> None:
+        self._state.transact(lambda tx: tx.delete(self._presence))
+
+
+def alive(state: State, role: Role) -> list[Presence]:
+    return state.scan(Presence, role, Span(low=time.time()))
+
+
+def is_served(workers: Sequence[Presence], warehouse: str) -> bool:
+    return any(not worker.warehouses or warehouse in worker.warehouses for worker in workers)

@@ -1,0 +1,140 @@
+"""Typed records and optimistic transactions for one tenant, on top of any store."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from typing import ClassVar, TypeVar
+
+from icewake_shared.errors import ConfigError, ConflictError, IcewakeError
+from icewake_shared.model.record import Record
+from icewake_shared.state.store import Change, Span, Store
+
+R = TypeVar("R", bound=Record)
+T = TypeVar("T")
+
+ALL = "all"
+EVERYTHING = Span()
+_CONTENTION_SECONDS = 30
+
+
+def key_prefix(tenant: str) -> str:
+    return f"icewake:{tenant}:"
+
+
+class Seal(Record):
+    """Marks a store whose state has moved. Every read looks for it, so an open session cannot use stale state."""
+
+    kind = "seal"
+    KEY: ClassVar[str] = "state"
+
+    move_id: str
+    advice: str
+
+    @property
+    def key(self) -> str:
+        return self.KEY
+
+
+class State:
+    def __init__(self, store: Store, tenant: str, *, heed_seal: bool = True) -> None:
+        self.store = store
+        self.tenant = tenant
+        self._heed_seal = heed_seal
+
+    def get(self, cls: type[R], key: str) -> R | None:
+        return Transaction(self).get(cls, key)
+
+    def keys(self, cls: type[Record], index: str = ALL, span: Span = EVERYTHING) -> list[str]:
+        return self.store.range(self.index_key(cls, index), span)
+
+    def scan(self, cls: type[R], index: str = ALL, span: Span = EVERYTHING) -> list[R]:
+        return Transaction(self).scan(cls, index, span)
+
+    def put(self, record: Record) -> None:
+        self.transact(lambda tx: tx.put(record))
+
+    def transact(self, work: Callable[["Transaction"], T]) -> T:
+        """Run `work`, and commit its writes if nothing that it read has changed. Otherwise run it again."""
+        deadline = time.monotonic() + _CONTENTION_SECONDS
+        pause = 0.002
+        while time.monotonic() < deadline:
+            tx = Transaction(self)
+            try:
+                result = work(tx)
+            except IcewakeError:
+                # An error that rests on a torn view of several records is no error.
+                if tx.is_current():
+                    raise
+            else:
+                if tx.commit():
+                    return result
+            time.sleep(random.uniform(0, pause))
+            pause = min(pause * 2, 0.1)
+        raise ConflictError("The state store is too busy with other changes to the same objects. Try again.")
+
+    def record_key(self, cls: type[Record], key: str) -> str:
+        return f"{key_prefix(self.tenant)}{cls.kind}:{key}"
+
+    def index_key(self, cls: type[Record], index: str) -> str:
+        return f"{key_prefix(self.tenant)}index:{cls.kind}:{index}"
+
+    def read(self, keys: list[str]) -> dict[str, str | None]:
+        """The stored text under each key, along with the proof that the store is not sealed."""
+        seal_key = self.record_key(Seal, Seal.KEY)
+        keys = [*keys, seal_key] if self._heed_seal else keys
+        values = dict(zip(keys, self.store.read(keys), strict=True))
+        if self._heed_seal and (seal := values[seal_key]):
+            raise ConfigError(Seal.decode(Seal.KEY, seal).advice)
+        return values
+
+
+class Transaction:
+    """Sees its own writes. Records that it reads are checked at commit; the membership of an index is not."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self._change = Change()
+        self._records: dict[str, Record | None] = {}
+
+    def get(self, cls: type[R], key: str) -> R | None:
+        return next(iter(self.get_many(cls, [key])), None)
+
+    def get_many(self, cls: type[R], keys: Sequence[str]) -> list[R]:
+        """The records that exist, in the order asked for."""
+        full_keys = {self.state.record_key(cls, key): key for key in keys}
+        if unread := [full for full in full_keys if full not in self._records]:
+            values = self.state.read(unread)
+            for full in unread:
+                text = values[full]
+                self._records[full] = None if text is None else cls.decode(full_keys[full], text)
+            self._change.expected.update(values)
+        return [record for full in full_keys if isinstance(record := self._records[full], cls)]
+
+    def scan(self, cls: type[R], index: str = ALL, span: Span = EVERYTHING) -> list[R]:
+        return self.get_many(cls, self.state.keys(cls, index, span))
+
+    def put(self, record: Record) -> None:
+        self._write(type(record), record.key, record)
+
+    def delete(self, record: Record) -> None:
+        self._write(type(record), record.key, None)
+
+    def is_current(self) -> bool:
+        expected = self._change.expected
+        return self.state.store.read(list(expected)) == list(expected.values())
+
+    def commit(self) -> bool:
+        return self.state.store.commit(self._change) if self._change.values else self.is_current()
+
+    def _write(self, cls: type[Record], key: str, record: Record | None) -> None:
+        before, after = _entries(self.get(cls, key)), _entries(record)
+        for index in before | after:
+            if before.get(index) != after.get(index):
+                self._change.scores[self.state.index_key(cls, index), key] = after.get(index)
+        full = self.state.record_key(cls, key)
+        self._records[full] = record
+        self._change.values[full] = None if record is None else record.model_dump_json()
+
+
+def _entries(record: Record | None) -> dict[str, float]:
+    return {} if record is None else {ALL: 0} | record.indexes()

@@ -1,0 +1,123 @@
+"""The state store in Redis.
+
+A commit is WATCH, compare, MULTI, EXEC. When the reply to EXEC is lost, the client cannot tell an applied
+commit from a dropped one, and the EXEC may even still be on its way. So each commit also watches and writes a
+marker key of its own. In doubt, we try to take that marker: if it is free, the commit has not happened and now
+never can; if it is taken, the commit happened.
+"""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
+
+from icewake_shared.errors import AccessError, ConfigError, OutcomeUnknownError, StateError, redact
+from icewake_shared.state.store import Change, Span
+
+T = TypeVar("T")
+
+SOCKET_SECONDS = 5
+_MARKER_SECONDS = 600
+
+
+def _is_passing(error: BaseException) -> bool:
+    lost = isinstance(error, redis.ConnectionError | redis.TimeoutError)
+    return lost and not isinstance(error, redis.AuthenticationError)
+
+
+class RedisStore:
+    def __init__(self, url: str, *, marker_prefix: str, patience: float = 10) -> None:
+        """`patience` is how many seconds an outage may last before a call gives up."""
+        self._url = redact(url)
+        self._marker_prefix = marker_prefix
+        self._patience = patience
+        try:
+            # The driver's own retries would send an EXEC twice.
+            self._client: Any = redis.Redis.from_url(
+                url,
+                decode_responses=True,
+                retry=Retry(NoBackoff(), 0),
+                socket_timeout=SOCKET_SECONDS,
+                socket_connect_timeout=SOCKET_SECONDS,
+            )
+        except ValueError:
+            raise ConfigError(f"{self._url} is not a Redis URL. It looks like redis://localhost:6379/0.") from None
+        with self._translated():
+            self._client.ping()
+
+    def read(self, keys: Sequence[str]) -> list[str | None]:
+        with self._translated():
+            return list(self._patiently(lambda: self._client.mget(keys))) if keys else []
+
+    def range(self, index: str, span: Span) -> list[str]:
+        first, last = (span.high, span.low) if span.descending else (span.low, span.high)
+        options = {"desc": span.descending, "offset": span.skip, "num": -1 if span.limit is None else span.limit}
+        with self._translated():
+            return list(self._patiently(lambda: self._client.zrange(index, first, last, byscore=True, **options)))
+
+    def commit(self, change: Change) -> bool:
+        with self._translated():
+            return self._patiently(lambda: self._commit_once(change))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _commit_once(self, change: Change) -> bool:
+        marker = self._marker_prefix + uuid.uuid4().hex
+        with self._client.pipeline() as pipe:
+            try:
+                pipe.watch(marker, *change.expected)
+                if change.expected and pipe.mget(list(change.expected)) != list(change.expected.values()):
+                    return False
+            except redis.WatchError as error:
+                raise redis.ConnectionError("the connection was lost") from error
+            pipe.multi()
+            pipe.set(marker, "applied", ex=_MARKER_SECONDS)
+            for key, value in change.values.items():
+                pipe.delete(key) if value is None else pipe.set(key, value)
+            for (index, member), score in change.scores.items():
+                pipe.zrem(index, member) if score is None else pipe.zadd(index, {member: score})
+            try:
+                pipe.execute()
+            except (redis.WatchError, redis.ConnectionError, redis.TimeoutError):
+                # The driver raises WatchError for a lost connection as well as for a lost race.
+                return self._was_applied(marker)
+            return True
+
+    def _was_applied(self, marker: str) -> bool:
+        def take() -> bool:
+            self._client.set(marker, "abandoned", nx=True, ex=_MARKER_SECONDS)
+            return bool(self._client.get(marker) == "applied")
+
+        try:
+            return self._patiently(take)
+        except redis.RedisError as error:
+            raise OutcomeUnknownError(
+                f"Redis at {self._url} went away during a write, which may or may not have been applied. "
+                "Check once Redis is back."
+            ) from error
+
+    def _patiently(self, call: Callable[[], T]) -> T:
+        return Retrying(
+            retry=retry_if_exception(_is_passing),
+            wait=wait_random_exponential(0.02, 1),
+            stop=stop_after_delay(self._patience),
+            reraise=True,
+        )(call)
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except redis.AuthenticationError as error:
+            raise AccessError(f"Redis at {self._url} refused the password. Check ICEWAKE_REDIS_URL.") from error
+        except redis.RedisError as error:
+            raise StateError(
+                f"Cannot use Redis at {self._url}: {redact(str(error)).rstrip('.')}. "
+                "Check that it is running, and that ICEWAKE_REDIS_URL is right."
+            ) from error

@@ -1,0 +1,74 @@
+"""The life of one run. The attempt number fences a worker that was given up for lost."""
+
+import time
+
+from icewake_shared.model.run import Outcome, Run, RunState
+from icewake_shared.state.graphs import end_run
+from icewake_shared.state.records import Transaction
+
+MAX_RESCUES = 5
+
+
+def waiting(tx: Transaction, run_id: str) -> Run | None:
+    run = tx.get(Run, run_id)
+    return run if run and run.state is RunState.SCHEDULED else None
+
+
+def held(tx: Transaction, run_id: str, attempt: int) -> Run | None:
+    """The run, if that attempt at it is still the one that counts."""
+    run = tx.get(Run, run_id)
+    return run if run and run.state is RunState.EXECUTING and run.attempt == attempt else None
+
+
+def pass_gate(tx: Transaction, run_id: str, verdict: Outcome | None) -> Run | None:
+    """Apply the gate's verdict, and return the run if it is to go ahead."""
+    run = waiting(tx, run_id)
+    if run is None or not run.gate_pending:
+        return run
+    run = run.replace(gate_pending=False)
+    if verdict:
+        end_run(tx, run, verdict)
+        return None
+    tx.put(run)
+    return run
+
+
+def take(tx: Transaction, run_id: str, worker: str, lease_seconds: float) -> Run | None:
+    run = waiting(tx, run_id)
+    if run is None or run.gate_pending:
+        return None
+    now = time.time()
+    run = run.replace(
+        state=RunState.EXECUTING,
+        worker=worker,
+        started_at=run.started_at or now,
+        lease_until=now + lease_seconds,
+        error_code=None,
+        error_message=None,
+    )
+    tx.put(run)
+    return run
+
+
+def renew(tx: Transaction, taken: Run, lease_seconds: float) -> bool:
+    if run := held(tx, taken.id, taken.attempt):
+        tx.put(run.replace(lease_until=time.time() + lease_seconds))
+    return run is not None
+
+
+def finish(tx: Transaction, taken: Run, outcome: Outcome) -> None:
+    if run := held(tx, taken.id, taken.attempt):
+        end_run(tx, run, outcome)
+
+
+def rescue(tx: Transaction, expired: Run, now: float) -> bool:
+    """Put a run whose lease has run out back in the queue, or fail it if that has happened too often."""
+    run = held(tx, expired.id, expired.attempt)
+    if run is None or run.lease_until > now:
+        return False
+    if run.attempt > MAX_RESCUES:
+        reason = f"The run lost its worker {run.attempt} times, last {run.worker}. Check that worker's log and memory."
+        end_run(tx, run, Outcome(state=RunState.FAILED, error_code="worker_lost", error_message=reason))
+    else:
+        tx.put(run.replace(state=RunState.SCHEDULED, attempt=run.attempt + 1, rung_at=None))
+    return True

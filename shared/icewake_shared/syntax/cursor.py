@@ -1,0 +1,157 @@
+"""A cursor over one statement's tokens, for the statements that sqlglot does not know."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from sqlglot import exp
+from sqlglot.tokens import Token, TokenType
+
+from icewake_shared.errors import LimitError, SqlError, UnsupportedError
+from icewake_shared.names import MAX_NAME_LENGTH, Ident, Name
+from icewake_shared.syntax.statements import IfExists
+from icewake_shared.syntax.tokens import word
+from icewake_shared.syntax.trees import parse_tree
+
+T = TypeVar("T")
+
+_BARE_NAME = re.compile(r"[^\W\d][\w$]*")
+_MAX_INTEGER = 2**63
+
+
+class Cursor:
+    def __init__(self, tokens: list[Token], text: str) -> None:
+        self.tokens = tokens
+        self.text = text
+        self.index = 0
+
+    @property
+    def done(self) -> bool:
+        return self.index >= len(self.tokens)
+
+    @property
+    def offset(self) -> int:
+        return self.tokens[-1].end + 1 if self.done else self.tokens[self.index].start
+
+    def peek(self, ahead: int = 0) -> str:
+        index = self.index + ahead
+        return word(self.tokens[index]) if index < len(self.tokens) else ""
+
+    def accept(self, *words: str) -> bool:
+        found = all(self.peek(ahead) == expected for ahead, expected in enumerate(words))
+        self.index += len(words) * found
+        return found
+
+    def expect(self, *words: str) -> None:
+        for expected in words:
+            if not self.accept(expected):
+                raise self.expected(expected)
+
+    def choose(self, *words: str) -> str:
+        for candidate in words:
+            if self.accept(candidate):
+                return candidate
+        raise self.expected(f"{', '.join(words[:-1])} or {words[-1]}")
+
+    def finish(self) -> None:
+        if not self.done:
+            raise self.expected("the end of the statement")
+
+    def expected(self, what: str) -> SqlError:
+        found = "the end of the statement" if self.done else f"'{self.tokens[self.index].text[:40]}'"
+        return SqlError(f"Syntax error: expected {what}, and found {found}.", offset=self.offset)
+
+    def unsupported(self, what: str, advice: str = "") -> UnsupportedError:
+        return UnsupportedError(f"{what} is not supported. {advice}".strip(), offset=self.offset)
+
+    def ident(self) -> Ident:
+        quoted = self._at(TokenType.IDENTIFIER)
+        if not quoted and not _BARE_NAME.fullmatch(self.peek()):
+            raise self.expected("a name")
+        token = self._next()
+        if not 0 < len(token.text) <= MAX_NAME_LENGTH:
+            raise LimitError(f"A name must have 1 to {MAX_NAME_LENGTH} characters.", offset=token.start)
+        return Ident(token.text, quoted, token.start)
+
+    def name(self) -> Name:
+        return Name(self.separated(self.ident, "."))
+
+    def string(self) -> str:
+        if not self._at(TokenType.STRING, TokenType.RAW_STRING):
+            raise self.expected("text in single quotes")
+        return self._next().text
+
+    def integer(self) -> int:
+        sign = -1 if self.accept("-") else 1
+        if not (self._at(TokenType.NUMBER) and self.peek().isdecimal()):
+            raise self.expected("a whole number")
+        if len(self.peek()) > len(str(_MAX_INTEGER)) or int(self.peek()) > _MAX_INTEGER:
+            raise LimitError("The number does not fit in 64 bits.", offset=self.offset)
+        return sign * int(self._next().text)
+
+    def positive(self) -> int:
+        offset = self.offset
+        if (number := self.integer()) < 1:
+            raise SqlError("The number must be 1 or more.", offset=offset)
+        return number
+
+    def boolean(self) -> bool:
+        return self.choose("TRUE", "FALSE") == "TRUE"
+
+    def separated(self, item: Callable[[], T], separator: str = ",") -> tuple[T, ...]:
+        items = [item()]
+        while self.accept(separator):
+            items.append(item())
+        return tuple(items)
+
+    def bracketed(self, item: Callable[[], T]) -> tuple[T, ...]:
+        self.expect("(")
+        items = self.separated(item)
+        self.expect(")")
+        return items
+
+    def if_exists(self) -> bool:
+        return self.accept("IF", "EXISTS")
+
+    def on_existing(self, replace: bool) -> IfExists:
+        if self.peek(1) == "NOT" and replace:
+            raise SqlError("OR REPLACE and IF NOT EXISTS contradict each other. Keep one.", offset=self.offset)
+        return "keep" if self.accept("IF", "NOT", "EXISTS") else "replace" if replace else "fail"
+
+    def options(self, readers: Mapping[str, Callable[[], Any]], kind: str) -> dict[str, Any]:
+        """Read `NAME = value` pairs for as long as they come, and key them by the name in lower case."""
+        values: dict[str, Any] = {}
+        while self.peek(1) == "=":
+            option = self.peek()
+            if option not in readers:
+                raise self.unsupported(f"The {kind} option {option}", f"The options are {', '.join(readers)}.")
+            if option.lower() in values:
+                raise SqlError(f"{option} is given twice. Keep one.", offset=self.offset)
+            self.index += 2
+            values[option.lower()] = readers[option]()
+            self.accept(",")
+        return values
+
+    def until(self, *stops: str, what: str, angles: bool = False) -> list[Token]:
+        """The tokens up to the first of `stops` that is outside brackets, or up to the end."""
+        openers, closers = (("(", "<"), (")", ">")) if angles else (("(",), (")",))
+        start, depth = self.index, 0
+        while not self.done and (depth or self.peek() not in stops):
+            depth += (self.peek() in openers) - (self.peek() in closers)
+            self.index += 1
+        if self.index == start:
+            raise self.expected(what)
+        return self.tokens[start : self.index]
+
+    def expression(self, *stops: str) -> exp.Expr:
+        return parse_tree(self.until(*stops, what="a value"), self.text, exp.Condition)
+
+    def source_of(self, tokens: list[Token]) -> str:
+        return self.text[tokens[0].start : tokens[-1].end + 1]
+
+    def _at(self, *kinds: TokenType) -> bool:
+        return not self.done and self.tokens[self.index].token_type in kinds
+
+    def _next(self) -> Token:
+        self.index += 1
+        return self.tokens[self.index - 1]

@@ -1,0 +1,186 @@
+"""The parser's front: picks the grammar for each statement of a script."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+from sqlglot.tokens import Token
+
+from icewake_shared.errors import SqlError
+from icewake_shared.names import Name
+from icewake_shared.syntax import parameters, streams, tables, tasks
+from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.cursor import Cursor
+from icewake_shared.syntax.tokens import split, tokenize, word
+from icewake_shared.syntax.trees import parse_tree
+
+_SQLGLOT_STARTS = ("SELECT", "WITH", "(", "INSERT", "UPDATE", "DELETE", "MERGE")
+_TRANSACTION_STARTS = ("BEGIN", "START", "COMMIT", "ROLLBACK")
+_REFUSED_STARTS = (
+    *("CALL", "COPY", "EXPLAIN", "GRANT", "REVOKE", "SET", "UNSET", "UNDROP", "COMMENT", "PUT", "GET", "LIST"),
+    *("DECLARE", "LET", "RETURN", "IF", "ATTACH", "INSTALL", "LOAD", "PRAGMA", "EXPORT", "IMPORT", "VACUUM"),
+)
+
+
+def parse_script(text: str, values: Sequence[object] = ()) -> list[st.Located]:
+    """Parse every statement, so that a slip in the last one is found before the first one runs."""
+    try:
+        return _parse_all(parameters.bind(tokenize(text), values), text)
+    except SqlError as error:
+        raise error.locate(text) from None
+
+
+def parse_body(text: str) -> list[st.Located]:
+    """Parse a task's body: one statement, or several between BEGIN and END."""
+    return _parse_body(tokenize(text), text)
+
+
+def parse_name(text: str, offset: int | None = None) -> Name:
+    """Parse a name that came as a string."""
+    try:
+        if tokens := tokenize(text):
+            cursor = Cursor(tokens, text)
+            for token in tokens:
+                token.start = offset or 0
+            name = cursor.name()
+            cursor.finish()
+            return name
+    except SqlError:
+        pass
+    raise SqlError(f"'{text[:80]}' is not a name. Write it as in SQL, such as 'sales.order_changes'.", offset=offset)
+
+
+def _parse_all(tokens: list[Token], text: str) -> list[st.Located]:
+    located = []
+    for chunk in split(tokens):
+        cursor = Cursor(chunk, text)
+        try:
+            located.append(st.Located(_statement(cursor), chunk[0].start))
+            cursor.finish()
+        except SqlError as error:
+            raise error.locate(text, chunk[0].start) from None
+    return located
+
+
+def _parse_body(tokens: list[Token], text: str) -> list[st.Located]:
+    if word(tokens[0]) == "BEGIN":
+        if word(tokens[-1]) != "END":
+            raise SqlError("BEGIN has no END. End each statement with ; and then write END.", offset=tokens[0].start)
+        offset, tokens = tokens[0].start, tokens[1:-1]
+        if not split(tokens):
+            raise SqlError("There is no statement between BEGIN and END.", offset=offset)
+    located = _parse_all(tokens, text)
+    for item in located:
+        if isinstance(item.statement, st.UseSchema):
+            raise SqlError("A task cannot USE another schema. Qualify the names instead.", offset=item.offset)
+    return located
+
+
+def _statement(cursor: Cursor) -> st.Statement:
+    first = cursor.peek()
+    if first in _SQLGLOT_STARTS:
+        return _query_or_dml(cursor)
+    if first in _TRANSACTION_STARTS:
+        raise cursor.unsupported(
+            f"{first} {cursor.peek(1)}".strip(),
+            "There are no transactions: each statement commits by itself. Use MERGE to make several changes at once.",
+        )
+    if first in _REFUSED_STARTS:
+        raise cursor.unsupported(first)
+    if cursor.accept("CREATE"):
+        return _create(cursor)
+    if cursor.accept("ALTER"):
+        return _alter(cursor)
+    if cursor.accept("DROP"):
+        return _drop(cursor)
+    if cursor.accept("SHOW"):
+        return _show(cursor)
+    if cursor.accept("DESCRIBE") or cursor.accept("DESC"):
+        return _describe(cursor)
+    if cursor.accept("TRUNCATE"):
+        return tables.truncate(cursor)
+    if cursor.accept("USE"):
+        if cursor.peek() in ("DATABASE", "WAREHOUSE", "ROLE") and cursor.peek(1):
+            raise cursor.unsupported(f"USE {cursor.peek()}", "Only USE SCHEMA is.")
+        cursor.accept("SCHEMA")
+        return st.UseSchema(cursor.name())
+    if cursor.accept("CONSUME"):
+        cursor.expect("STREAM")
+        return st.ConsumeStream(cursor.name())
+    if cursor.accept("READ", "CHANGES"):
+        return streams.read_changes(cursor)
+    if cursor.accept("EXECUTE"):
+        _kind(cursor, "EXECUTE", "TASK")
+        return tasks.execute_task(cursor)
+    raise cursor.expected("a statement such as SELECT, INSERT, CREATE or SHOW")
+
+
+def _query_or_dml(cursor: Cursor) -> st.Statement:
+    if cursor.peek() == "INSERT" and cursor.peek(1) in ("ALL", "FIRST", "OR"):
+        raise cursor.unsupported(f"INSERT {cursor.peek(1)}", "Write one INSERT or MERGE for each table.")
+    tree = parse_tree(cursor.until(what="a statement"), cursor.text)
+    if isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge):
+        return st.Dml(tree)
+    if isinstance(tree, exp.Query):
+        return st.Query(tree)
+    raise SqlError("Syntax error: this is neither a query nor INSERT, UPDATE, DELETE or MERGE.")
+
+
+def _kind(cursor: Cursor, verb: str, *kinds: str) -> str:
+    if cursor.peek() and cursor.peek() not in kinds:
+        raise cursor.unsupported(f"{verb} {cursor.peek()}", f"{verb} takes {', '.join(kinds)}.")
+    return cursor.choose(*kinds)
+
+
+def _create(cursor: Cursor) -> st.Statement:
+    replace = cursor.accept("OR", "REPLACE")
+    cursor.accept("ICEBERG")
+    match _kind(cursor, "CREATE", "TABLE", "STREAM", "TASK", "SCHEMA"):
+        case "TABLE":
+            return tables.create_table(cursor, replace)
+        case "STREAM":
+            return streams.create_stream(cursor, replace)
+        case "TASK":
+            return tasks.create_task(cursor, replace, _parse_body)
+    if replace:
+        raise cursor.unsupported("CREATE OR REPLACE SCHEMA", "Use CREATE SCHEMA IF NOT EXISTS.")
+    if_not_exists = cursor.on_existing(replace) == "keep"
+    return st.CreateSchema(cursor.name(), if_not_exists)
+
+
+def _alter(cursor: Cursor) -> st.Statement:
+    grammars = {"TABLE": tables.alter_table, "STREAM": streams.alter_stream, "TASK": tasks.alter_task}
+    return grammars[_kind(cursor, "ALTER", *grammars)](cursor)
+
+
+def _drop(cursor: Cursor) -> st.Statement:
+    statements = {"TABLE": st.DropTable, "STREAM": st.DropStream, "TASK": st.DropTask, "SCHEMA": st.DropSchema}
+    build = statements[_kind(cursor, "DROP", *statements)]
+    if_exists = cursor.if_exists()
+    statement: st.Statement = build(cursor.name(), if_exists)
+    if cursor.peek() in ("CASCADE", "PURGE"):
+        raise cursor.unsupported(f"DROP ... {cursor.peek()}", "Drop each object by itself.")
+    cursor.accept("RESTRICT")
+    return statement
+
+
+def _describe(cursor: Cursor) -> st.Statement:
+    statements = {"TABLE": st.DescribeTable, "STREAM": st.DescribeStream, "TASK": st.DescribeTask}
+    has_kind = cursor.index + 1 < len(cursor.tokens) and cursor.peek(1) != "."
+    statement: st.Statement = statements[_kind(cursor, "DESCRIBE", *statements) if has_kind else "TABLE"](cursor.name())
+    return statement
+
+
+def _show(cursor: Cursor) -> st.Statement:
+    kind = _kind(cursor, "SHOW", "SCHEMAS", "TABLES", "STREAMS", "TASKS", "SNAPSHOTS")
+    if kind == "SNAPSHOTS":
+        cursor.choose("IN", "ON", "FROM")
+        cursor.accept("TABLE")
+        return st.ShowSnapshots(cursor.name())
+    like = cursor.string() if cursor.accept("LIKE") else None
+    schema = None
+    if kind != "SCHEMAS" and cursor.accept("IN"):
+        cursor.accept("SCHEMA")
+        schema = cursor.name()
+    if kind == "STREAMS":
+        return st.ShowStreams(like, schema, cursor.name() if cursor.accept("ON", "TABLE") else None)
+    return {"SCHEMAS": st.ShowSchemas, "TABLES": st.ShowTables, "TASKS": st.ShowTasks}[kind](like, schema)

@@ -1,0 +1,256 @@
+"""The statements that the parser produces. Names in them are not yet resolved."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlglot import exp
+
+from icewake_shared.model.task import Schedule
+from icewake_shared.names import Ident, Name
+
+PointKind = Literal["SNAPSHOT", "TAG", "TIMESTAMP", "OFFSET", "STREAM"]
+IfExists = Literal["fail", "replace", "keep"]
+
+
+@dataclass(frozen=True)
+class Point:
+    """A moment in a table's history: AT(...), BEFORE(...) or END(...)."""
+
+    kind: PointKind
+    value: exp.Expr
+    before: bool = False
+
+
+class Statement:
+    pass
+
+
+@dataclass(frozen=True)
+class Located:
+    """A statement, and where it starts in its script."""
+
+    statement: Statement
+    offset: int
+
+
+@dataclass(frozen=True)
+class Query(Statement):
+    tree: exp.Expr
+
+
+@dataclass(frozen=True)
+class Dml(Statement):
+    tree: exp.Insert | exp.Update | exp.Delete | exp.Merge
+
+
+@dataclass(frozen=True)
+class UseSchema(Statement):
+    name: Name
+
+
+@dataclass(frozen=True)
+class CreateSchema(Statement):
+    name: Name
+    if_not_exists: bool
+
+
+@dataclass(frozen=True)
+class DropSchema(Statement):
+    name: Name
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class ColumnSpec:
+    name: Ident
+    type: exp.DataType | None  # CREATE TABLE AS may give names alone
+    not_null: bool = False
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
+class PartitionTerm:
+    column: Ident
+    transform: str = "identity"
+    width: int | None = None
+
+
+@dataclass(frozen=True)
+class CreateTable(Statement):
+    name: Name
+    if_exists: IfExists
+    columns: tuple[ColumnSpec, ...]
+    primary_key: tuple[Ident, ...]
+    partition_by: tuple[PartitionTerm, ...]
+    comment: str | None
+    query: exp.Expr | None
+
+
+@dataclass(frozen=True)
+class AddColumns:
+    columns: tuple[ColumnSpec, ...]
+    if_not_exists: bool
+
+
+@dataclass(frozen=True)
+class DropColumns:
+    columns: tuple[Ident, ...]
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class RenameColumn:
+    old: Ident
+    new: Ident
+
+
+@dataclass(frozen=True)
+class AddPrimaryKey:
+    columns: tuple[Ident, ...]
+
+
+@dataclass(frozen=True)
+class RenameTable:
+    to: Name
+
+
+TableAction = AddColumns | DropColumns | RenameColumn | AddPrimaryKey | RenameTable
+
+
+@dataclass(frozen=True)
+class AlterTable(Statement):
+    name: Name
+    if_exists: bool
+    action: TableAction
+
+
+@dataclass(frozen=True)
+class DropTable(Statement):
+    name: Name
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class Truncate(Statement):
+    name: Name
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class DescribeTable(Statement):
+    name: Name
+
+
+@dataclass(frozen=True)
+class ShowSnapshots(Statement):
+    table: Name
+
+
+@dataclass(frozen=True)
+class Show(Statement):
+    like: str | None
+    schema: Name | None
+
+
+class ShowSchemas(Show):
+    pass
+
+
+class ShowTables(Show):
+    pass
+
+
+class ShowTasks(Show):
+    pass
+
+
+@dataclass(frozen=True)
+class ShowStreams(Show):
+    table: Name | None
+
+
+@dataclass(frozen=True)
+class CreateStream(Statement):
+    name: Name
+    if_exists: IfExists
+    table: Name
+    point: Point | None = None
+    append_only: bool = False
+    show_initial_rows: bool = False
+    key: tuple[Ident, ...] = ()
+    max_snapshots_per_batch: int | None = None
+    pin: bool = False
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
+class AdvanceStream(Statement):
+    name: Name
+    if_exists: bool
+    snapshot_id: int | None
+
+
+@dataclass(frozen=True)
+class ResolveStream(Statement):
+    name: Name
+    if_exists: bool
+    applied: bool
+
+
+@dataclass(frozen=True)
+class ConsumeStream(Statement):
+    name: Name
+
+
+@dataclass(frozen=True)
+class DescribeStream(Statement):
+    name: Name
+
+
+@dataclass(frozen=True)
+class DropStream(Statement):
+    name: Name
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class ReadChanges(Statement):
+    table: Name
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class CreateTask(Statement):
+    name: Name
+    if_exists: IfExists
+    body: str
+    warehouse: str | None = None
+    schedule: Schedule | None = None
+    after: tuple[Name, ...] = ()
+    condition: str | None = None
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
+class SwitchTask(Statement):
+    name: Name
+    if_exists: bool
+    resume: bool
+
+
+@dataclass(frozen=True)
+class ExecuteTask(Statement):
+    name: Name
+    wait: bool
+
+
+@dataclass(frozen=True)
+class DescribeTask(Statement):
+    name: Name
+
+
+@dataclass(frozen=True)
+class DropTask(Statement):
+    name: Name
+    if_exists: bool

@@ -1,0 +1,73 @@
+"""Grammar of the statements on streams."""
+
+from typing import cast
+
+from icewake_shared.names import Ident
+from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.cursor import Cursor
+from icewake_shared.syntax.trees import POINT_KINDS, unknown_point
+
+
+def create_stream(cursor: Cursor, replace: bool) -> st.CreateStream:
+    if_exists = cursor.on_existing(replace)
+    name = cursor.name()
+    cursor.expect("ON")
+    if cursor.peek() in ("VIEW", "STAGE", "EXTERNAL", "DYNAMIC"):
+        raise cursor.unsupported(f"CREATE STREAM ... ON {cursor.peek()}", "A stream follows a table.")
+    cursor.expect("TABLE")
+    table = cursor.name()
+    point = _point(cursor) if cursor.peek() in ("AT", "BEFORE") else None
+
+    def key() -> tuple[Ident, ...]:
+        return cursor.bracketed(cursor.ident) if cursor.peek() == "(" else (cursor.ident(),)
+
+    readers = {
+        "APPEND_ONLY": cursor.boolean,
+        "SHOW_INITIAL_ROWS": cursor.boolean,
+        "KEY": key,
+        "MAX_SNAPSHOTS_PER_BATCH": cursor.positive,
+        "PIN": cursor.boolean,
+        "COMMENT": cursor.string,
+    }
+    return st.CreateStream(name, if_exists, table, point, **cursor.options(readers, "stream"))
+
+
+def alter_stream(cursor: Cursor) -> st.Statement:
+    if_exists = cursor.if_exists()
+    name = cursor.name()
+    if cursor.peek() in ("SET", "UNSET", "RENAME"):
+        raise cursor.unsupported(
+            f"ALTER STREAM ... {cursor.peek()}",
+            "CREATE OR REPLACE STREAM ... AT (STREAM => 'name') changes a stream and keeps its place.",
+        )
+    if cursor.choose("ADVANCE", "RESOLVE") == "ADVANCE":
+        return st.AdvanceStream(name, if_exists, _snapshot_id(cursor) if cursor.accept("TO") else None)
+    applied = not cursor.accept("NOT")
+    cursor.expect("APPLIED")
+    return st.ResolveStream(name, if_exists, applied)
+
+
+def read_changes(cursor: Cursor) -> st.ReadChanges:
+    cursor.expect("FROM")
+    table = cursor.name()
+    cursor.expect("BETWEEN")
+    start = _snapshot_id(cursor)
+    cursor.expect("AND")
+    return st.ReadChanges(table, start, _snapshot_id(cursor))
+
+
+def _snapshot_id(cursor: Cursor) -> int:
+    cursor.accept("SNAPSHOT")
+    return cursor.bracketed(cursor.integer)[0] if cursor.peek() == "(" else cursor.integer()
+
+
+def _point(cursor: Cursor) -> st.Point:
+    before = cursor.choose("AT", "BEFORE") == "BEFORE"
+    cursor.expect("(")
+    if cursor.peek(1) == "=>" and cursor.peek() not in POINT_KINDS:
+        raise unknown_point(cursor.tokens[cursor.index])
+    kind = cast(st.PointKind, cursor.choose(*POINT_KINDS))
+    cursor.expect("=>")
+    value = cursor.expression(")")
+    cursor.expect(")")
+    return st.Point(kind, value, before)

@@ -1,0 +1,83 @@
+"""Text to tokens, and a script to its statements."""
+
+import re
+import sys
+from typing import ClassVar
+
+from sqlglot.dialects.snowflake import Snowflake
+from sqlglot.errors import TokenError
+from sqlglot.tokens import Token, TokenType
+
+from icewake_shared.errors import LimitError, SqlError
+
+DIALECT = Snowflake()
+MAX_SCRIPT_CHARACTERS = 16_000_000
+MAX_NESTING = 100
+
+_FRAMES_PER_LEVEL = 60
+_OPENERS = {TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE}
+_CLOSERS = {TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE}
+_QUOTED = {TokenType.STRING, TokenType.RAW_STRING, TokenType.HEX_STRING, TokenType.NATIONAL_STRING, TokenType.IDENTIFIER}
+_OPENING_QUOTE = re.compile(r"""(?:\s+|--[^\n]*|//[^\n]*|/\*.*?\*/)*""", re.DOTALL)
+
+
+class _Tokenizer(Snowflake.Tokenizer):  # type: ignore[misc,valid-type]
+    # The stock tokenizer swallows the rest of a SHOW or EXECUTE statement as one string.
+    COMMANDS: ClassVar[set[TokenType]] = set()
+
+
+def word(token: Token) -> str:
+    """A keyword, bare name or symbol in upper case. Quoted text is never a word."""
+    return "" if token.token_type in _QUOTED else token.text.upper()
+
+
+def tokenize(text: str) -> list[Token]:
+    if len(text) > MAX_SCRIPT_CHARACTERS:
+        raise LimitError(f"A script may have {MAX_SCRIPT_CHARACTERS:,} characters at most. Split it into several.")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise SqlError("The SQL holds a character that is not valid Unicode.", offset=error.start) from None
+    tokenizer = _Tokenizer(dialect=DIALECT)
+    try:
+        tokens: list[Token] = tokenizer.tokenize(text)
+    except TokenError:
+        good = tokenizer.tokens
+        gap = _OPENING_QUOTE.match(text, good[-1].end + 1 if good else 0)
+        raise SqlError(
+            "A string, quoted name or comment that starts here is malformed or never closed.",
+            offset=gap.end() if gap else 0,
+        ) from None
+    _check_nesting(tokens)
+    for token in tokens:
+        token.comments = []  # they would be carried into generated SQL
+    return tokens
+
+
+def _check_nesting(tokens: list[Token]) -> None:
+    depth = deepest = 0
+    for token in tokens:
+        depth += (token.token_type in _OPENERS) - (token.token_type in _CLOSERS)
+        deepest = max(deepest, depth)
+        if depth > MAX_NESTING:
+            raise LimitError(f"Brackets may nest {MAX_NESTING} deep at most. Use WITH.", offset=token.start)
+    # sqlglot recurses, and Python's default stack ends at about 40 levels.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), deepest * _FRAMES_PER_LEVEL + 400))
+
+
+def split(tokens: list[Token]) -> list[list[Token]]:
+    """Cut at each semicolon, except inside a task's BEGIN ... END body."""
+    statements: list[list[Token]] = [[]]
+    in_block = False
+    for token in tokens:
+        current = statements[-1]
+        if token.token_type is TokenType.SEMICOLON and not in_block:
+            statements.append([])
+            continue
+        previous = word(current[-1]) if current else ""
+        if word(token) == "BEGIN" and previous == "AS" and "TASK" in map(word, current[:4]):
+            in_block = in_block or list(map(word, current)).count("AS") == 1
+        elif word(token) == "END" and previous in (";", "BEGIN"):
+            in_block = False
+        current.append(token)
+    return [statement for statement in statements if statement]
