@@ -1,0 +1,15 @@
+"""The delta: what changed in a table between two points.
+
+The answer is defined as a bag difference: the rows at the end minus the rows at the start, and the reverse.
+Everything in this package is a way to reach that answer while reading less.
+
+    plan      manifests -> the slices of files that only one side has
+    match     removed slices -> the added ones that probably succeeded them
+    units     those -> pure pieces of work, for threads or for Ray
+    align     drops rows that a rewrite carried over, where a comparison proves them equal
+    net       cancels what is left exactly, across files, and pairs updates
+    changes   runs the steps in order, and filters and projects last
+
+Only `plan` and `net` decide the answer. `match` and `align` guess: a wrong guess leaves more rows for `net`, which
+costs time and never a wrong row. Hashes route rows to `net`'s groups, and never decide that two rows are equal.
+"""

@@ -1,0 +1,189 @@
+"""A delta from its plan to its rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyiceberg.types import NestedField
+
+from icewake_shared.errors import SqlError, UnsupportedError
+from icewake_shared.model.stream import Position
+from icewake_shared.names import Ident
+from icewake_workers.delta import net, row_ids
+from icewake_workers.delta.columns import ACTION, IS_UPDATE, METADATA_FIELDS, ROW_ID, content_of
+from icewake_workers.delta.executor import Executor
+from icewake_workers.delta.match import match
+from icewake_workers.delta.plan import Segment, plan_inserts, plan_net
+from icewake_workers.delta.regroup import regroup
+from icewake_workers.delta.units import CancelUnit, ReadUnit, Unit, cut
+from icewake_workers.lake.arrow import arrow_schema, batch_of, follow, path_to, to_mask
+from icewake_workers.lake.files import FileSource, lineage_field
+from icewake_workers.lake.filters import Condition, Pruner
+from icewake_workers.lake.formats import BATCH_ROWS
+from icewake_workers.lake.scan import Slice
+from icewake_workers.lake.table import LakeTable
+
+Batches = Iterator[pa.RecordBatch]
+
+_ACTIONS = (pa.scalar("INSERT", pa.large_string()), pa.scalar("DELETE", pa.large_string()))
+
+
+def check_source(table: LakeTable) -> None:
+    for field in table.schema.fields:
+        if field.name.upper() in (ACTION, IS_UPDATE, ROW_ID):
+            raise UnsupportedError(
+                f"Table {table.name} has a column {field.name}, which its changes would have twice. Leave it out "
+                f"where the table is filled: SELECT * EXCLUDE ({ACTION}, {IS_UPDATE}, {ROW_ID})."
+            )
+
+
+def key_fields(table: LakeTable, names: Sequence[Ident]) -> list[NestedField]:
+    by_name = {field.name: field for field in table.schema.fields}
+    fields = []
+    for name in names:
+        found = name.pick(by_name, "column")
+        if found is None:
+            raise SqlError(
+                f"Table {table.name} has no column {name} to use as a key. Its columns are {', '.join(by_name)}.",
+                offset=name.offset,
+            )
+        if not by_name[found].field_type.is_primitive:
+            raise SqlError(f"Column {name} is nested, and cannot be part of a key. Choose another.", offset=name.offset)
+        if by_name[found] in fields:
+            raise SqlError(f"The key names column {name} twice. Keep one.", offset=name.offset)
+        fields.append(by_name[found])
+    return fields
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The changes to a table after `start`, up to and including the snapshot `end`."""
+
+    table: LakeTable
+    start: Position
+    end: int | None
+    key_ids: tuple[int, ...] = ()  # by default the table's identifier fields
+    append_only: bool = False
+
+    @cached_property
+    def key(self) -> tuple[int, ...]:
+        return self.key_ids or tuple(sorted(self.table.schema.identifier_field_ids))
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        check_source(self.table)
+        return pa.schema([*arrow_schema(self.table.schema.fields), *METADATA_FIELDS])
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        if self.append_only:
+            return plan_inserts(self.table, self.start, self.end)
+        return [plan_net(self.table, self.start, self.end)]
+
+    @property
+    def has_lineage(self) -> bool:
+        return not self.key and self.table.metadata.format_version >= 3
+
+    def read(self, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition] = ()) -> Batches:
+        """Some columns of the changes. Rows that fail a condition may be left out, or be wrong: filter them."""
+        return _Pipeline(self, executor, columns, conditions).run()
+
+
+class _Pipeline:
+    def __init__(
+        self, changes: Changes, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]
+    ) -> None:
+        self._changes = changes
+        self._executor = executor
+        self._conditions = tuple(conditions)
+        self._output = pa.schema([changes.schema.field(name) for name in columns])
+        self._source = FileSource.of(changes.table)
+        self._group_bytes = executor.memory // 12
+        self._wants_ids = ROW_ID in columns
+        self._pairs = bool(changes.key or changes.has_lineage) and (IS_UPDATE in columns or changes.append_only)
+        self._lineage = changes.has_lineage and (self._pairs or self._wants_ids)
+        schema = changes.table.schema
+        self._key_paths = [path_to(schema.fields, field_id) for field_id in changes.key]
+        # Projecting before rows are compared would cancel updates to the other columns.
+        whole = any(segment.two_sided for segment in changes.segments) or (self._wants_ids and not changes.key)
+        needed = {*columns, *(path[0] for path in self._key_paths if self._wants_ids)}
+        self._fields = tuple(field for field in schema.fields if whole or field.name in needed)
+        self._fields += (lineage_field(ROW_ID),) if self._lineage else ()
+
+    def run(self) -> Batches:
+        batches = (batch for segment in self._merged_segments() for batch in self._netted(segment))
+        if self._wants_ids and not self._changes.key and not self._all_have_lineage():
+            batches = regroup(batches, content_of, self._group_bytes)  # type: ignore[assignment]
+        for batch in batches:
+            ids = self._row_ids(batch) if self._wants_ids and batch.num_rows else None
+            for start in range(0, batch.num_rows, BATCH_ROWS):
+                yield self._project(batch.slice(start, BATCH_ROWS), ids and ids.slice(start, BATCH_ROWS))
+
+    def _merged_segments(self) -> list[Segment]:
+        merged: list[Segment] = []
+        for segment in self._changes.segments:
+            if merged and not merged[-1].removed and not segment.removed:
+                segment = Segment(added=merged.pop().added + segment.added)
+            merged.append(segment)
+        return merged
+
+    def _netted(self, segment: Segment) -> Batches:
+        batches = self._executor.run(self._units(segment), segment.size)
+        if not segment.two_sided:
+            return batches
+        if self._changes.key:
+            batches = map(net.cancel, regroup(batches, self._key_of, self._group_bytes))
+            if self._pairs:
+                batches = (net.pair(batch, self._key_of(batch)) for batch in batches)
+        else:
+            batches = map(net.cancel, regroup(batches, content_of, self._group_bytes))
+            if self._pairs:
+                groups = regroup(batches, lambda batch: [batch[ROW_ID]], self._group_bytes)
+                batches = (net.pair(batch, [batch[ROW_ID]], to_mask(batch[ROW_ID].is_valid())) for batch in groups)
+        if self._changes.append_only:
+            return (batch.filter(pc.and_not(batch[ACTION], batch[IS_UPDATE])) for batch in batches)
+        return batches
+
+    def _units(self, segment: Segment) -> list[Unit]:
+        conditions = self._conditions
+        if segment.two_sided and self._pairs:
+            # Only a test of the key treats both halves of an update alike.
+            conditions = tuple(condition for condition in conditions if condition.field.field_id in self._changes.key)
+        pruner = Pruner(self._changes.table, conditions)
+
+        def wanted(slices: Sequence[Slice]) -> list[Slice]:
+            return [piece for piece in slices if not conditions or pruner.keeps_file(piece.file)]
+
+        key = tuple(place for place, field in enumerate(self._fields) if field.field_id in self._changes.key)
+        key_first = sorted(self._fields, key=lambda field: field.field_id not in self._changes.key)
+        units: list[Unit] = []
+        for group in match(segment, key_first) if segment.two_sided else [segment]:
+            removed, added = wanted(group.removed), wanted(group.added)
+            if removed and added:
+                units.append(CancelUnit(self._source, tuple(group.removed), tuple(group.added), self._fields, key))
+                continue
+            for slices, share in cut(removed or added):
+                units.append(ReadUnit(self._source, slices, self._fields, bool(added), conditions, share))
+        return units
+
+    def _key_of(self, batch: pa.RecordBatch) -> list[pa.Array]:
+        return [follow(batch, path) for path in self._key_paths]
+
+    def _all_have_lineage(self) -> bool:
+        slices = (piece for segment in self._changes.segments for piece in (*segment.removed, *segment.added))
+        return self._lineage and all(piece.file.first_row_id is not None for piece in slices)
+
+    def _row_ids(self, batch: pa.RecordBatch) -> pa.Array:
+        if self._changes.key:
+            return row_ids.of_key(self._key_of(batch))
+        if self._lineage and not batch[ROW_ID].null_count:
+            return row_ids.of_lineage(batch[ROW_ID])
+        return row_ids.of_content(batch)
+
+    def _project(self, batch: pa.RecordBatch, ids: pa.Array | None) -> pa.RecordBatch:
+        def column(name: str) -> pa.Array:
+            return pc.if_else(batch[ACTION], *_ACTIONS) if name == ACTION else ids if name == ROW_ID else batch[name]
+
+        return batch_of([column(name) for name in self._output.names], self._output, batch.num_rows)

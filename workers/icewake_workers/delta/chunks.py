@@ -1,0 +1,84 @@
+"""Comparing a Parquet file with a rewrite that kept every row in its place.
+
+An update to one column usually leaves the other columns' chunks byte for byte as they were. Those need decoding on
+one side only, and only in row groups where some row has changed.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+from pyiceberg.types import NestedField
+
+from icewake_workers.delta.align import all_equal, cancel_aligned
+from icewake_workers.delta.columns import signed
+from icewake_workers.lake.files import ROW_LINEAGE_ID, FileSource, OpenFile, ReadStats
+from icewake_workers.lake.formats import ParquetFile, RowGroup
+from icewake_workers.lake.scan import Slice
+
+# Less would as likely be a constant column in rows that have moved.
+_CONVINCING_SHARE = 0.3
+
+
+def may_share_chunks(old: Slice, new: Slice, fields: Sequence[NestedField]) -> bool:
+    return (
+        not (old.deletes or new.deletes)
+        and old.file.facts.record_count == new.file.facts.record_count
+        and old.file.partition == new.file.partition
+        and all(field.field_id != ROW_LINEAGE_ID for field in fields)
+    )
+
+
+def cancel_in_place(
+    source: FileSource, old: Slice, new: Slice, fields: Sequence[NestedField], key: Sequence[int], stats: ReadStats
+) -> Iterator[pa.RecordBatch]:
+    with source.open(old.file, stats) as before, source.open(new.file, stats) as after:
+        done = 0
+        for group in before.groups:
+            with source.storage.translated("read", new.file.path):
+                differing = _differing(before, after, group, fields)
+            if differing is None:
+                break
+            yield from _changed_rows(before, after, group, fields, differing)
+            done += 1
+        old_rows, new_rows = (_rows_from(file, done, fields) for file in (before, after))
+        count = sum(group.rows for group in before.groups[done:])
+        yield from cancel_aligned(old_rows, new_rows, (count, count), key)
+
+
+def _rows_from(file: OpenFile, first_group: int, fields: Sequence[NestedField]) -> Iterator[pa.RecordBatch]:
+    for group in file.groups[first_group:]:
+        yield from file.read(group, fields)
+
+
+def _differing(before: OpenFile, after: OpenFile, group: RowGroup, fields: Sequence[NestedField]) -> list[int] | None:
+    """The places of the fields whose chunks differ, or None if the rows do not seem to have stayed put."""
+    ours, theirs = before.columnar, after.columnar
+    if not (isinstance(ours, ParquetFile) and isinstance(theirs, ParquetFile) and ours.has_same_layout(theirs)):
+        return None
+    columns = {place: column for place, field in enumerate(fields) if (column := before.column_of(field)) is not None}
+    differing = [place for place, column in columns.items() if not ours.has_same_bytes(group, column, theirs, group)]
+    total = ours.stored_size(group, list(columns.values()))
+    shared = total - ours.stored_size(group, [columns[place] for place in differing])
+    return differing if shared >= total * _CONVINCING_SHARE else None
+
+
+def _changed_rows(
+    before: OpenFile, after: OpenFile, group: RowGroup, fields: Sequence[NestedField], differing: list[int]
+) -> Iterator[pa.RecordBatch]:
+    if not differing:
+        return
+    compared = [fields[place] for place in differing]
+    old, new = (pa.concat_batches(list(file.read(group, compared))) for file in (before, after))
+    changed = ~all_equal(old.columns, new.columns, group.rows)
+    if not changed.any():
+        return
+    start = 0
+    for rest in before.read(group, [field for place, field in enumerate(fields) if place not in differing]):
+        mask = changed[start : start + rest.num_rows]
+        if mask.any():
+            shared = rest.filter(mask).columns
+            for inserted, side in ((False, old), (True, new)):
+                own, others = iter(side.slice(start, rest.num_rows).filter(mask).columns), iter(shared)
+                columns = [next(own if place in differing else others) for place in range(len(fields))]
+                yield signed(pa.record_batch(columns, names=[field.name for field in fields]), inserted)
+        start += rest.num_rows

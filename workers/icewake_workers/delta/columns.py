@@ -1,0 +1,28 @@
+"""The three columns that a delta adds to its table's.
+
+On the way through the pipeline ACTION is a boolean, true for an insert, and ROW_ID holds the v3 row lineage.
+"""
+
+import numpy as np
+import pyarrow as pa
+
+ACTION = "METADATA$ACTION"
+IS_UPDATE = "METADATA$ISUPDATE"
+ROW_ID = "METADATA$ROW_ID"
+METADATA_FIELDS = (
+    pa.field(ACTION, pa.large_string()),
+    pa.field(IS_UPDATE, pa.bool_()),
+    pa.field(ROW_ID, pa.large_string()),
+)
+
+
+def signed(batch: pa.RecordBatch, inserted: bool) -> pa.RecordBatch:
+    """Rows of one side, not yet paired."""
+    flags = [np.full(batch.num_rows, inserted), np.zeros(batch.num_rows, np.bool_)]
+    return pa.record_batch([*batch.columns, *flags], names=[*batch.schema.names, ACTION, IS_UPDATE])
+
+
+def content_of(batch: pa.RecordBatch) -> list[pa.Array]:
+    """The table's own columns."""
+    names = batch.schema.names
+    return [column for name, column in zip(names, batch.columns, strict=True) if name not in (ACTION, IS_UPDATE, ROW_ID)]

@@ -1,0 +1,82 @@
+"""Running work units on threads, a few at a time, with their batches given out in the units' order."""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+
+import pyarrow as pa
+
+from icewake_workers.delta.units import Unit
+from icewake_workers.lake.files import ReadStats
+
+
+class _Job:
+    """One unit on its own thread. A shared pool would deadlock once readers that nobody drains had filled it."""
+
+    def __init__(self, unit: Unit, buffer_bytes: int) -> None:
+        self.stats = ReadStats()
+        self._room = buffer_bytes
+        self._ready: deque[pa.RecordBatch] = deque()
+        self._changed = threading.Condition()
+        self._ended = False
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(target=self._produce, args=(unit,), name="icewake-unit", daemon=True)
+        self._thread.start()
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._ready or self._ended)
+                if not self._ready:
+                    break
+                batch = self._ready.popleft()
+                self._room += batch.nbytes
+                self._changed.notify()
+            yield batch
+        if self._error:
+            raise self._error
+
+    def stop(self) -> None:
+        with self._changed:
+            self._ended = True
+            self._changed.notify()
+
+    def join(self) -> None:
+        if self._thread is not threading.current_thread():  # the garbage collector may close a reader from anywhere
+            self._thread.join()
+
+    def _produce(self, unit: Unit) -> None:
+        try:
+            for batch in unit.run(self.stats):
+                with self._changed:
+                    self._ready.append(batch)
+                    self._room -= batch.nbytes
+                    self._changed.notify()
+                    self._changed.wait_for(lambda: self._room > 0 or self._ended)
+                    if self._ended:
+                        return
+        except BaseException as error:
+            self._error = error
+        finally:
+            self.stop()
+
+
+def run_on_threads(
+    units: Iterable[Unit], stats: ReadStats, width: int, memory: int
+) -> Generator[pa.RecordBatch, None, None]:
+    waiting = iter(units)
+    jobs: deque[_Job] = deque()
+    try:
+        while True:
+            jobs.extend(_Job(unit, memory // width) for unit in itertools.islice(waiting, width - len(jobs)))
+            if not jobs:
+                return
+            yield from jobs[0]
+            stats.add(jobs.popleft().stats)
+    finally:
+        for job in jobs:
+            job.stop()
+        for job in jobs:
+            job.join()
+            stats.add(job.stats)

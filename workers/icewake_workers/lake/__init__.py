@@ -1,0 +1,1 @@
+"""Iceberg tables: catalogs, manifests, history, and the reading, writing and committing of files."""

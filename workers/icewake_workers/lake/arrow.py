@@ -1,0 +1,107 @@
+"""The one Arrow type that stands for each Iceberg type in memory, and helpers for nested arrays."""
+
+import uuid
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyiceberg.io.pyarrow import schema_to_pyarrow
+from pyiceberg.types import IcebergType, ListType, MapType, NestedField, StructType
+
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.int64]
+
+
+def arrow_type(kind: IcebergType) -> pa.DataType:
+    """Everything may be NULL: a required column is absent from the rows written before it was added."""
+    if isinstance(kind, StructType):
+        return pa.struct(arrow_schema(kind.fields))
+    if isinstance(kind, ListType):
+        return pa.large_list(arrow_type(kind.element_type))
+    if isinstance(kind, MapType):
+        return pa.map_(arrow_type(kind.key_type), arrow_type(kind.value_type))
+    return schema_to_pyarrow(kind)
+
+
+def arrow_schema(fields: Iterable[NestedField]) -> pa.Schema:
+    return pa.schema([(field.name, arrow_type(field.field_type)) for field in fields])
+
+
+def batch_of(columns: list[pa.Array], schema: pa.Schema, rows: int) -> pa.RecordBatch:
+    """A batch that keeps its row count even with no columns."""
+    if columns:
+        return pa.RecordBatch.from_arrays(columns, schema=schema)
+    return pa.record_batch([pa.nulls(rows)], names=["none"]).select([])
+
+
+def constant(value: Any, kind: pa.DataType, rows: int) -> pa.Array:
+    if value is None:
+        return pa.nulls(rows, kind)
+    if isinstance(kind, pa.BaseExtensionType):
+        raw = value.bytes if isinstance(value, uuid.UUID) else value
+        return pa.ExtensionArray.from_storage(kind, constant(raw, kind.storage_type, rows))
+    return pa.repeat(pa.scalar(value, kind), rows)
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """The array without a dictionary or an extension type on top."""
+    if isinstance(array, pa.DictionaryArray):
+        array = array.dictionary_decode()
+    return array.storage if isinstance(array, pa.ExtensionArray) else array
+
+
+def as_integers(array: pa.Array) -> pa.Array:
+    """The bits of a 32-bit or 64-bit type. For dates and times those are the numbers that Iceberg stores."""
+    return array.view(pa.int64() if array.type.bit_width == 64 else pa.int32())
+
+
+def path_to(fields: Iterable[NestedField], field_id: int) -> list[str]:
+    """The names that lead to a field through structs, or none if it is not there."""
+    for field in fields:
+        if field.field_id == field_id:
+            return [field.name]
+        if isinstance(field.field_type, StructType) and (rest := path_to(field.field_type.fields, field_id)):
+            return [field.name, *rest]
+    return []
+
+
+def follow(batch: pa.RecordBatch, path: list[str]) -> pa.Array:
+    column = batch[path[0]]
+    for name in path[1:]:
+        column = pc.struct_field(column, [column.type.get_field_index(name)])
+    return column
+
+
+def to_mask(flags: pa.Array) -> Mask:
+    """NULL counts as false."""
+    mask: Mask = (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
+    return mask
+
+
+def null_flags(array: pa.Array) -> pa.Array | None:
+    return array.is_null() if array.null_count else None
+
+
+def unnest(array: pa.Array) -> tuple[Indices, pa.Array]:
+    """The elements of lists, or the entries of maps, with offsets from 0. A NULL row has none."""
+    if pa.types.is_fixed_size_list(array.type):
+        array = array.cast(pa.large_list(array.type.value_type))
+    if len(array) == 0:
+        return np.zeros(1, np.int64), array.values.slice(0, 0)
+    offsets = array.offsets.to_numpy().astype(np.int64)
+    values = array.values.slice(offsets[0], offsets[-1] - offsets[0])
+    lengths = np.diff(offsets)
+    if array.null_count and lengths[~(valid := to_mask(array.is_valid()))].any():
+        values = values.filter(np.repeat(valid, lengths))
+        lengths = lengths * valid
+    return np.concatenate(([0], np.cumsum(lengths))), values
+
+
+def nest(like: pa.Array, kind: pa.DataType, offsets: Indices, *children: pa.Array) -> pa.Array:
+    """The reverse of `unnest`, with the NULL rows of `like`. A map has two children, keys and values."""
+    if pa.types.is_map(kind):
+        return pa.MapArray.from_arrays(offsets.astype(np.int32), *children, type=kind, mask=null_flags(like))
+    return pa.LargeListArray.from_arrays(offsets, *children, type=kind, mask=null_flags(like))

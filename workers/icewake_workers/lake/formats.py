@@ -1,0 +1,151 @@
+"""Parquet and ORC files behind one interface: a file is a list of row groups."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from icewake_workers.lake.bounds import Bounds
+
+BATCH_ROWS = 131_072
+_BATCH_BYTES = 24 * 2**20
+_ESTIMATED_CELL_BYTES = 12
+
+
+class RowGroup(NamedTuple):
+    number: int
+    first_row: int
+    rows: int
+
+
+class ColumnarFile(Protocol):
+    """Columns are top-level ones, given by their places in `schema`, in rising order."""
+
+    schema: pa.Schema
+    groups: list[RowGroup]
+
+    def read(self, group: RowGroup, columns: Sequence[int]) -> Iterator[pa.RecordBatch]: ...
+
+    def stored_size(self, group: RowGroup, columns: Sequence[int]) -> int: ...
+
+    def bounds(self, group: RowGroup, column: int, kind: pa.DataType) -> Bounds: ...
+
+
+def _groups(sizes: Sequence[int]) -> list[RowGroup]:
+    starts = itertools.accumulate(sizes, initial=0)
+    return [RowGroup(number, start, rows) for number, (start, rows) in enumerate(zip(starts, sizes, strict=False))]
+
+
+def _leaf_count(kind: pa.DataType) -> int:
+    return sum(_leaf_count(kind.field(index).type) for index in range(kind.num_fields)) or 1
+
+
+class ParquetFile:
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+        self._file = pq.ParquetFile(
+            handle,
+            binary_type=pa.large_binary(),
+            list_type=pa.LargeListType,
+            coerce_int96_timestamp_unit="us",
+            arrow_extensions_enabled=False,
+        )
+        self.schema = self._file.schema_arrow
+        metadata = self._file.metadata
+        self._row_groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+        self.groups = _groups([group.num_rows for group in self._row_groups])
+        edges = itertools.accumulate((_leaf_count(field.type) for field in self.schema), initial=0)
+        self._leaves = [range(start, end) for start, end in itertools.pairwise(edges)]
+
+    def read(self, group: RowGroup, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        # By leaf number: a name with a dot in it would be taken for a path.
+        leaves = [leaf for column in columns for leaf in self._leaves[column]]
+        batches: Iterator[pa.RecordBatch] = self._file.reader.iter_batches(
+            self._batch_rows(group), [group.number], column_indices=leaves
+        )
+        return batches
+
+    def stored_size(self, group: RowGroup, columns: Sequence[int]) -> int:
+        return sum(chunk.total_compressed_size for column in columns for chunk in self._chunks(group, column))
+
+    def bounds(self, group: RowGroup, column: int, kind: pa.DataType) -> Bounds:
+        written = self.schema.field(column).type
+        stats = None if pa.types.is_nested(written) else self._chunks(group, column)[0].statistics
+        if stats is None:
+            return Bounds()
+        nulls = stats.null_count if stats.has_null_count else None
+        low = high = None
+        if stats.has_min_max:
+            low, high = (_orderable(raw, written, kind) for raw in (stats.min_raw, stats.max_raw))
+        return Bounds(low, high, nulls != 0, nulls == group.rows)
+
+    def has_same_bytes(self, group: RowGroup, column: int, other: "ParquetFile", other_group: RowGroup) -> bool:
+        """Whether a column decodes to the same values in both files, judged without decoding it."""
+        if self._file.schema.column(self._leaves[column][0]) != other._file.schema.column(other._leaves[column][0]):
+            return False
+        pairs = list(zip(self._chunks(group, column), other._chunks(other_group, column), strict=True))
+        alike = all(
+            (ours.total_compressed_size, ours.compression) == (theirs.total_compressed_size, theirs.compression)
+            for ours, theirs in pairs
+        )
+        return alike and all(self._bytes(ours) == other._bytes(theirs) for ours, theirs in pairs)
+
+    def has_same_layout(self, other: "ParquetFile") -> bool:
+        same_schema = self._file.schema.equals(other._file.schema) and all(
+            ours.equals(theirs, check_metadata=True) for ours, theirs in zip(self.schema, other.schema, strict=True)
+        )
+        return bool(same_schema) and self.groups == other.groups
+
+    def _chunks(self, group: RowGroup, column: int) -> list[Any]:
+        return [self._row_groups[group.number].column(leaf) for leaf in self._leaves[column]]
+
+    def _bytes(self, chunk: Any) -> bytes:
+        start = chunk.data_page_offset
+        if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
+            start = chunk.dictionary_page_offset
+        self._handle.seek(start)
+        return bytes(self._handle.read(chunk.total_compressed_size))
+
+    def _batch_rows(self, group: RowGroup) -> int:
+        encoded = self._row_groups[group.number].total_byte_size // max(group.rows, 1)
+        row_bytes = max(encoded, self._leaves[-1].stop * _ESTIMATED_CELL_BYTES)
+        return max(1, min(BATCH_ROWS, _BATCH_BYTES // row_bytes))
+
+
+def _orderable(raw: Any, written: pa.DataType, wanted: pa.DataType) -> Any:
+    """A Parquet statistic in the form of `bounds.decode`, or None where the two types count differently."""
+    if pa.types.is_decimal(written):
+        unscaled = int.from_bytes(raw, "big", signed=True) if isinstance(raw, bytes) else raw
+        return Decimal(f"{unscaled}e-{written.scale}")
+    if pa.types.is_temporal(wanted):
+        return raw if written == wanted and isinstance(raw, int) else None
+    if pa.types.is_floating(written):
+        return raw if raw == raw else None
+    text = pa.types.is_large_string(wanted) and isinstance(raw, bytes)
+    return raw if text or pa.types.is_signed_integer(written) else None
+
+
+class OrcFile:
+    def __init__(self, handle: Any) -> None:
+        from pyarrow import orc
+
+        self._file = orc.ORCFile(handle)
+        self.schema = self._file.schema
+        self.groups = _groups([self._file.read_stripe(n, columns=[0]).num_rows for n in range(self._file.nstripes)])
+
+    def read(self, group: RowGroup, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        names = [self.schema.field(column).name for column in columns]
+        # ORC takes a name with a dot in it for a path.
+        stripe = self._file.read_stripe(group.number, columns=None if any("." in name for name in names) else names)
+        stripe = stripe.select(names)
+        return (stripe.slice(start, BATCH_ROWS) for start in range(0, group.rows, BATCH_ROWS))
+
+    def stored_size(self, group: RowGroup, columns: Sequence[int]) -> int:
+        # The reader does not tell, so this is the columns' share of the stripe.
+        return int(self._file.content_length * group.rows * len(columns) / (self._file.nrows * len(self.schema)))
+
+    def bounds(self, group: RowGroup, column: int, kind: pa.DataType) -> Bounds:
+        return Bounds()

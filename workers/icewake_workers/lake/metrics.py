@@ -1,0 +1,93 @@
+"""The column statistics that a manifest holds for a Parquet file of ours."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from pyiceberg import types as it
+from pyiceberg.io.pyarrow import MetricModeTypes, compute_statistics_plan
+from pyiceberg.schema import Schema
+from pyiceberg.utils.truncate import truncate_upper_bound_binary_string
+
+_MAX_CODE_POINT = 0x10FFFF
+_SURROGATES = range(0xD800, 0xE000)
+
+
+def _leaves(field: it.NestedField, repeated: bool = False) -> Iterator[tuple[it.NestedField, bool]]:
+    """Primitive fields in the order of Parquet's columns, and whether each is inside a list or a map."""
+    kind = field.field_type
+    if isinstance(kind, it.StructType):
+        children = kind.fields
+    elif isinstance(kind, it.ListType):
+        children, repeated = (kind.element_field,), True
+    elif isinstance(kind, it.MapType):
+        children, repeated = (kind.key_field, kind.value_field), True
+    else:
+        yield field, repeated
+        return
+    for child in children:
+        yield from _leaves(child, repeated)
+
+
+class MetricsPlan:
+    def __init__(self, schema: Schema, properties: dict[str, str]) -> None:
+        self._leaves = [leaf for field in schema.fields for leaf in _leaves(field)]
+        self._modes = {key: plan.mode for key, plan in compute_statistics_plan(schema, properties).items()}
+
+    def measure(self, footer: Any) -> dict[str, Any]:
+        """The arguments of a DataFile, from a Parquet footer."""
+        groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+        names = ("column_sizes", "value_counts", "null_value_counts", "lower_bounds", "upper_bounds")
+        found: dict[str, Any] = {name: {} for name in names}
+        for index, (field, repeated) in enumerate(self._leaves):
+            chunks = [group.column(index) for group in groups]
+            mode = self._modes[field.field_id]
+            found["column_sizes"][field.field_id] = sum(chunk.total_compressed_size for chunk in chunks)
+            stats = [chunk.statistics for chunk in chunks]
+            if repeated or mode.type is MetricModeTypes.NONE or any(stat is None for stat in stats):
+                continue
+            found["value_counts"][field.field_id] = sum(chunk.num_values for chunk in chunks)
+            found["null_value_counts"][field.field_id] = sum(stat.null_count for stat in stats)
+            # Parquet leaves out the bounds of very long values. The other row groups' bounds would then be wrong.
+            stats = [stat for stat in stats if stat.num_values]
+            if mode.type is MetricModeTypes.COUNTS or not stats or not all(stat.has_min_max for stat in stats):
+                continue
+            kind = field.field_type
+            low = min(_value(kind, stat.min_raw) for stat in stats)
+            high = max(_value(kind, stat.max_raw) for stat in stats)
+            found["lower_bounds"][field.field_id] = _serialise(kind, _cut(low, kind, mode.length))
+            if (high := _cut_upwards(high, kind, mode.length)) is not None:
+                found["upper_bounds"][field.field_id] = _serialise(kind, high)
+        starts = [group.column(0) for group in groups]
+        offsets = [c.dictionary_page_offset if c.has_dictionary_page else c.data_page_offset for c in starts]
+        return found | {"record_count": footer.num_rows, "split_offsets": offsets}
+
+
+def _value(kind: it.IcebergType, raw: Any) -> Any:
+    if isinstance(kind, it.DecimalType) and isinstance(raw, bytes):
+        return int.from_bytes(raw, "big", signed=True)
+    return raw.decode() if isinstance(kind, it.StringType) else raw
+
+
+def _cut(value: Any, kind: it.IcebergType, length: int | None) -> Any:
+    return value[:length] if isinstance(kind, it.StringType | it.BinaryType) else value
+
+
+def _cut_upwards(value: Any, kind: it.IcebergType, length: int | None) -> Any:
+    if _cut(value, kind, length) == value:
+        return value
+    if isinstance(value, bytes):
+        return truncate_upper_bound_binary_string(value, length)
+    # pyiceberg's own version steps into the surrogates, which have no UTF-8 form.
+    kept = value[:length].rstrip(chr(_MAX_CODE_POINT))
+    following = ord(kept[-1]) + 1 if kept else None
+    return following and kept[:-1] + chr(_SURROGATES.stop if following in _SURROGATES else following)
+
+
+def _serialise(kind: it.IcebergType, value: Any) -> bytes:
+    if isinstance(kind, it.DecimalType):
+        return bytes(value.to_bytes((value if value >= 0 else ~value).bit_length() // 8 + 1, "big", signed=True))
+    if isinstance(value, str | bytes):
+        return value.encode() if isinstance(value, str) else value
+    codes = {it.BooleanType: "?", it.IntegerType: "<i", it.DateType: "<i", it.FloatType: "<f", it.DoubleType: "<d"}
+    return struct.pack(codes.get(type(kind), "<q"), value)

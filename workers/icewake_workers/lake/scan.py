@@ -1,0 +1,116 @@
+"""Slices, the pieces that every read is made of: planning them for a snapshot, and reading their rows."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyiceberg.manifest import ManifestContent, ManifestFile
+from pyiceberg.types import NestedField
+
+from icewake_workers.lake.arrow import Indices, Mask
+from icewake_workers.lake.delete_index import DeleteIndex, Reach
+from icewake_workers.lake.deletes import Deletes
+from icewake_workers.lake.files import FileSource, OpenFile, ReadStats, check_readable
+from icewake_workers.lake.filters import Condition, Pruner
+from icewake_workers.lake.formats import RowGroup
+from icewake_workers.lake.manifests import LiveFile
+from icewake_workers.lake.table import LakeTable
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """The rows of a data file that `deletes` leave. With `only`, just those of them that `only` would remove."""
+
+    file: LiveFile
+    deletes: tuple[LiveFile, ...] = ()
+    only: tuple[LiveFile, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.file.facts.file_size_in_bytes
+
+    @property
+    def identity(self) -> Hashable:
+        """Slices with equal identities hold the same rows."""
+        applied = (frozenset(delete.identity for delete in group) for group in (self.deletes, self.only))
+        return self.file.path, self.file.partition, *applied
+
+
+class Rows(NamedTuple):
+    batch: pa.RecordBatch
+    first_row: int
+    kept: Mask | None  # which of the file's rows from `first_row` on are in the batch; None if all are
+
+    def positions(self) -> Indices:
+        return self.first_row + (np.arange(self.batch.num_rows) if self.kept is None else np.flatnonzero(self.kept))
+
+
+def split_by_content(manifests: Iterable[ManifestFile]) -> tuple[list[ManifestFile], list[ManifestFile]]:
+    """Manifests of data files, and manifests of delete files."""
+    listed = list(manifests)
+    data = [manifest for manifest in listed if manifest.content == ManifestContent.DATA]
+    return data, [manifest for manifest in listed if manifest.content != ManifestContent.DATA]
+
+
+def deletes_for(table: LakeTable, files: Sequence[LiveFile], delete_manifests: Sequence[ManifestFile]) -> list[LiveFile]:
+    """The delete files that may apply to some data files."""
+    return table.files(filter(Reach(table, files).may_have_deletes_in, delete_manifests)) if delete_manifests else []
+
+
+def check_slices(table: LakeTable, slices: Iterable[Slice]) -> None:
+    for piece in slices:
+        for file in (piece.file, *piece.deletes, *piece.only):
+            check_readable(table, file)
+
+
+def plan_scan(table: LakeTable, snapshot_id: int | None, conditions: Sequence[Condition] = ()) -> list[Slice]:
+    """The slices of a snapshot that may hold a row which passes the conditions."""
+    pruner = Pruner(table, conditions)
+    data_manifests, delete_manifests = split_by_content(table.manifests(snapshot_id))
+    files = table.files(filter(pruner.keeps_manifest, data_manifests))
+    files = [file for file in files if pruner.keeps_file(file)] if conditions else files
+    index = DeleteIndex(table, deletes_for(table, files, delete_manifests))
+    slices = [Slice(file, index.for_file(file)) for file in files]
+    check_slices(table, slices)
+    return slices
+
+
+def read_slice(
+    source: FileSource,
+    piece: Slice,
+    fields: Sequence[NestedField],
+    stats: ReadStats,
+    conditions: Sequence[Condition] = (),
+    share: tuple[int, int] = (0, 1),
+) -> Iterator[Rows]:
+    """`share` (i, n) asks for the i-th of n runs of row groups, so that several readers can split one file."""
+    wanted = Deletes(source, piece.file, piece.only, stats) if piece.only else None
+    if wanted and not wanted.may_hit:
+        return
+    dead = Deletes(source, piece.file, piece.deletes, stats) if piece.deletes else None
+    with source.open(piece.file, stats) as file:
+        part, parts = share
+        for group in file.groups[len(file.groups) * part // parts : len(file.groups) * (part + 1) // parts]:
+            if not all(condition.may_hold(file.bounds(group, condition.field)) for condition in conditions):
+                continue
+            kept = wanted.hits(file, group) if wanted else None
+            if dead and (kept is None or kept.any()):
+                alive = ~dead.hits(file, group)
+                kept = alive if kept is None else kept & alive
+            if kept is None or kept.any():
+                stats.row_groups += 1
+                yield from _read_group(file, group, fields, kept)
+
+
+def _read_group(file: OpenFile, group: RowGroup, fields: Sequence[NestedField], kept: Mask | None) -> Iterator[Rows]:
+    start = 0
+    for batch in file.read(group, fields):
+        mask = None if kept is None else kept[start : start + batch.num_rows]
+        if mask is None or mask.all():
+            yield Rows(batch, group.first_row + start, None)
+        elif mask.any():
+            chosen = batch.filter(mask) if fields else batch.slice(0, int(mask.sum()))
+            yield Rows(chosen, group.first_row + start, mask)
+        start += batch.num_rows

@@ -1,0 +1,61 @@
+"""Rows kept for reading again: in memory while they are few, and in a nameless temporary file beyond that."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import pyarrow as pa
+
+from icewake_shared.errors import StorageError
+
+
+@contextmanager
+def temp_space() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write to the temporary folder {tempfile.gettempdir()}: {error.strerror or error}. "
+            "Free some space there, or point TMPDIR elsewhere."
+        ) from None
+
+
+class Spool:
+    def __init__(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch], memory: int) -> None:
+        self.schema = schema
+        self.rows = 0
+        self._held: list[pa.RecordBatch] = []
+        self._file: IO[bytes] | None = None
+        self._extents: list[tuple[int, int]] = []
+        for batch in batches:
+            self.rows += batch.num_rows
+            memory -= batch.nbytes
+            if memory >= 0:
+                self._held.append(batch)
+            else:
+                self._spill(batch)
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Spool":
+        return cls(table.schema, table.to_batches(), memory=2**62)
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        """Any number of readers may be under way at once."""
+        yield from self._held
+        for offset, length in self._extents:
+            assert self._file
+            yield from pa.ipc.open_stream(os.pread(self._file.fileno(), length, offset))
+
+    def _spill(self, batch: pa.RecordBatch) -> None:
+        with temp_space():
+            if self._file is None:
+                self._file = tempfile.TemporaryFile(prefix="icewake-")  # noqa: SIM115 - it lives as long as the spool
+                weakref.finalize(self, self._file.close)
+            start = self._file.tell()
+            with pa.ipc.new_stream(self._file, batch.schema) as writer:
+                writer.write_batch(batch)
+            self._file.flush()
+            self._extents.append((start, self._file.tell() - start))

@@ -1,0 +1,110 @@
+"""One table, as it was at the moment it was loaded."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+from pyiceberg.manifest import ManifestFile
+from pyiceberg.schema import Schema
+from pyiceberg.table import Table
+from pyiceberg.table.snapshots import Snapshot
+
+from icewake_shared.errors import NotFoundError
+from icewake_shared.model.stream import Position
+from icewake_shared.names import TableName
+from icewake_workers.lake import manifests
+from icewake_workers.lake.manifests import LiveFile, ManifestList
+from icewake_workers.lake.storage import Storage
+
+# Set while CREATE TABLE AS has made the table and not yet committed its rows.
+PENDING_PROPERTY = "icewake.pending"
+_CONCURRENT_FETCHES = 8
+
+
+def summary_of(snapshot: Snapshot) -> dict[str, str]:
+    return snapshot.summary.additional_properties if snapshot.summary else {}
+
+
+def operation_of(snapshot: Snapshot) -> str | None:
+    return snapshot.summary.operation.value if snapshot.summary else None
+
+
+def digest_of(listed: Iterable[ManifestFile]) -> str:
+    paths = sorted(manifest.manifest_path for manifest in listed)
+    return hashlib.sha256("\n".join(paths).encode()).hexdigest()[:32]
+
+
+class LakeTable:
+    def __init__(self, iceberg: Table, name: TableName) -> None:
+        self.iceberg = iceberg
+        self.name = name
+        self.metadata = iceberg.metadata
+        self.storage = Storage(iceberg.io)
+        self.uuid = str(self.metadata.table_uuid)
+        main = self.metadata.refs.get("main")
+        self.head: int | None = main.snapshot_id if main else None
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self.metadata.schema()
+
+    @cached_property
+    def snapshots(self) -> dict[int, Snapshot]:
+        return {snapshot.snapshot_id: snapshot for snapshot in self.metadata.snapshots}
+
+    @property
+    def is_pending(self) -> bool:
+        """Once anyone has put rows in it, a table is real whatever its marker says."""
+        return PENDING_PROPERTY in self.metadata.properties and not self.manifests(self.head)
+
+    def snapshot(self, snapshot_id: int) -> Snapshot:
+        if snapshot_id not in self.snapshots:
+            raise NotFoundError(
+                f"Table {self.name} has no snapshot {snapshot_id}; it may have expired. "
+                f"SHOW SNAPSHOTS IN {self.name} lists those that remain."
+            )
+        return self.snapshots[snapshot_id]
+
+    def ref(self, name: str) -> int | None:
+        """The snapshot that a tag or a branch points at."""
+        if name == "main":
+            return self.head
+        if name not in self.metadata.refs:
+            known = ", ".join(sorted(self.metadata.refs)[:20]) or "none"
+            raise NotFoundError(f"Table {self.name} has no tag or branch '{name}'. It has: {known}.")
+        return self.metadata.refs[name].snapshot_id
+
+    def manifest_list(self, snapshot_id: int) -> ManifestList:
+        return manifests.read_list(self.storage, self.snapshot(snapshot_id).manifest_list)
+
+    def manifests(self, snapshot_id: int | None) -> Sequence[ManifestFile]:
+        return () if snapshot_id is None else self.manifest_list(snapshot_id).manifests
+
+    def files(self, listed: Iterable[ManifestFile]) -> list[LiveFile]:
+        """The live files of some manifests, oldest commit first."""
+        ordered = sorted(reversed(list(listed)), key=lambda manifest: manifest.min_sequence_number)
+        if len(ordered) > 1 and "://" in ordered[0].manifest_path.removeprefix("file://"):
+            with ThreadPoolExecutor(_CONCURRENT_FETCHES) as pool:
+                groups = list(pool.map(lambda manifest: manifests.read_live_files(self.storage, manifest), ordered))
+        else:
+            groups = [manifests.read_live_files(self.storage, manifest) for manifest in ordered]
+        return sorted((file for group in groups for file in group), key=lambda file: file.sequence)
+
+    def position(self, snapshot_id: int | None, *, initial: bool = False) -> Position:
+        if snapshot_id is None:
+            return Position()
+        return Position(
+            snapshot_id=snapshot_id,
+            sequence_number=self.snapshot(snapshot_id).sequence_number or 0,
+            manifests=digest_of(self.manifests(snapshot_id)),
+            initial=initial,
+        )
+
+    def schema_with(self, field_ids: Iterable[int]) -> Schema:
+        """The current schema if it has these fields, or else the latest one that had them."""
+        wanted = set(field_ids)
+        for schema in (self.schema, *reversed(self.metadata.schemas)):
+            if all(schema.find_column_name(field_id) for field_id in wanted):
+                return schema
+        return self.schema

@@ -1,0 +1,238 @@
+"""Writing rows to Parquet data files, partition by partition, in bounded memory."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyiceberg.io.pyarrow import schema_to_pyarrow
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+from pyiceberg.partitioning import PartitionSpec
+from pyiceberg.schema import Schema, sanitize_column_names
+from pyiceberg.table.locations import load_location_provider
+from pyiceberg.typedef import Record
+
+from icewake_shared.errors import UnsupportedError
+from icewake_workers.lake.arrow import nest, null_flags, unnest
+from icewake_workers.lake.metrics import MetricsPlan
+from icewake_workers.lake.partitions import Partitioner
+from icewake_workers.lake.storage import Storage
+from icewake_workers.lake.table import LakeTable
+
+TARGET_FILE_BYTES = 128 * 2**20
+_ROW_GROUP_ROWS = 262_144
+_ROW_GROUP_BYTES = 64 * 2**20
+_MAX_OPEN_FILES = 64
+_MAX_FOLDER_NAME = 120
+
+
+def check_writable(table: LakeTable) -> None:
+    if table.metadata.format_version > 2:
+        raise UnsupportedError(
+            f"Table {table.name} has Iceberg format version {table.metadata.format_version}, and writing to v3 tables "
+            "is not supported. Icewake can read it; write to a table of format version 2."
+        )
+
+
+def int_property(properties: dict[str, str], name: str, default: int) -> int:
+    value = str(properties.get(name, "")).strip()
+    return int(value) if value.isdecimal() and int(value) > 0 else default
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where and how a table's new files are written. It can be sent to another process."""
+
+    storage: Storage
+    location: str
+    properties: dict[str, str]
+    schema: Schema
+    spec: PartitionSpec
+
+    @classmethod
+    def of(cls, table: LakeTable, schema: Schema | None = None, spec: PartitionSpec | None = None) -> "Layout":
+        metadata = table.metadata
+        spec = metadata.spec() if spec is None else spec
+        return cls(table.storage, metadata.location, dict(metadata.properties), schema or table.schema, spec)
+
+    @property
+    def target_file_bytes(self) -> int:
+        return int_property(self.properties, "write.target-file-size-bytes", TARGET_FILE_BYTES)
+
+
+@dataclass
+class _Partition:
+    values: tuple[Any, ...]
+    waiting: list[pa.RecordBatch] = field(default_factory=list)
+    waiting_rows: int = 0
+    waiting_bytes: int = 0
+    path: str = ""
+    sink: Any = None
+    writer: Any = None
+    nan_counts: dict[int, int] = field(default_factory=dict)
+
+
+class DataWriter:
+    """`on_create` hears of each path before the file exists, so that a failed write can be cleaned up."""
+
+    def __init__(self, layout: Layout, memory: int, on_create: Callable[[str], None]) -> None:
+        self._layout = layout
+        self._memory = memory
+        self._on_create = on_create
+        self._partitioner = Partitioner(layout.schema, layout.spec)
+        self._metrics = MetricsPlan(layout.schema, layout.properties)
+        self._file_schema = schema_to_pyarrow(sanitize_column_names(layout.schema))
+        self._locations = load_location_provider(layout.location, layout.properties)
+        self._group_rows = int_property(layout.properties, "write.parquet.row-group-limit", _ROW_GROUP_ROWS)
+        self._partitions: dict[bytes, _Partition] = {}
+        self._open: dict[str, _Partition] = {}
+        self._waiting_bytes = 0
+        self._files: list[DataFile] = []
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        if batch.num_rows == 0:
+            return
+        for identity, values, rows in self._partitioner.split(batch):
+            partition = self._partitions.setdefault(identity, _Partition(values))
+            self._queue(partition, rows)
+            while partition.waiting_rows >= self._group_rows or partition.waiting_bytes >= _ROW_GROUP_BYTES:
+                self._flush(partition)
+        while self._waiting_bytes > self._memory:
+            self._flush(max(self._partitions.values(), key=lambda partition: partition.waiting_bytes))
+
+    def finish(self) -> list[DataFile]:
+        for partition in self._partitions.values():
+            while partition.waiting:
+                self._flush(partition)
+            self._close(partition)
+        return self._files
+
+    def abandon(self) -> None:
+        for partition in self._open.values():
+            for closable in filter(None, (partition.writer, partition.sink)):
+                try:
+                    closable.close()
+                except OSError:
+                    continue
+
+    def _queue(self, partition: _Partition, rows: pa.RecordBatch) -> None:
+        partition.waiting.append(rows)
+        partition.waiting_rows += rows.num_rows
+        partition.waiting_bytes += rows.nbytes
+        self._waiting_bytes += rows.nbytes
+
+    def _flush(self, partition: _Partition) -> None:
+        """Write one row group."""
+        waiting = pa.Table.from_batches(partition.waiting)
+        self._waiting_bytes -= partition.waiting_bytes
+        partition.waiting, partition.waiting_rows, partition.waiting_bytes = [], 0, 0
+        for rest in waiting.slice(self._group_rows).to_batches():
+            if rest.num_rows:
+                self._queue(partition, rest)
+        group = waiting.slice(0, self._group_rows)
+        if partition.writer is None:
+            self._start(partition)
+        for column, source in zip(group.columns, self._layout.schema.fields, strict=True):
+            if pa.types.is_floating(column.type):
+                nans = pc.sum(pc.is_nan(column)).as_py() or 0
+                partition.nan_counts[source.field_id] = partition.nan_counts.get(source.field_id, 0) + nans
+        columns = [
+            pa.chunked_array([_as_stored(chunk, target.type) for chunk in column.chunks], target.type)
+            for column, target in zip(group.columns, self._file_schema, strict=True)
+        ]
+        with self._layout.storage.translated("write", partition.path):
+            partition.writer.write_table(pa.Table.from_arrays(columns, schema=self._file_schema), group.num_rows)
+        if partition.sink.tell() >= self._layout.target_file_bytes:
+            self._close(partition)
+
+    def _start(self, partition: _Partition) -> None:
+        if len(self._open) >= _MAX_OPEN_FILES:
+            self._close(next(iter(self._open.values())))
+        storage, properties = self._layout.storage, self._layout.properties
+        path = self._locations.new_data_location(f"{self._folder(partition)}{uuid.uuid4()}.parquet")
+        self._on_create(path)
+        partition.path, partition.nan_counts = path, {}
+        partition.sink = storage.retrying(path, lambda: storage.io.new_output(path).create(overwrite=True), "write")
+        self._open[path] = partition
+        codec = properties.get("write.parquet.compression-codec", "zstd").lower()
+        with storage.translated("write", path):
+            partition.writer = pq.ParquetWriter(
+                partition.sink,
+                self._file_schema,
+                compression="none" if codec == "uncompressed" else codec,
+                compression_level=int_property(properties, "write.parquet.compression-level", 0) or None,
+                data_page_version="1.0",  # not every engine's vectorised reader takes 2.0
+                store_decimal_as_integer=True,
+                store_schema=False,
+            )
+
+    def _folder(self, partition: _Partition) -> str:
+        """Folders are for people, so one that cannot be named is left out."""
+        layout = self._layout
+        if not partition.values or layout.properties.get("write.object-storage.partitioned-paths") == "false":
+            return ""
+        try:
+            folders = layout.spec.partition_to_path(Record(*partition.values), layout.schema).split("/")
+        except (ValueError, OverflowError):
+            return ""
+        return "".join(f"{folder}/" for folder in folders if len(folder) <= _MAX_FOLDER_NAME)
+
+    def _close(self, partition: _Partition) -> None:
+        if partition.writer is None:
+            return
+        with self._layout.storage.translated("write", partition.path):
+            partition.writer.close()
+            size = partition.sink.tell()
+            partition.sink.close()
+        file = DataFile.from_args(
+            content=DataFileContent.DATA,
+            file_path=partition.path,
+            file_format=FileFormat.PARQUET,
+            partition=Record(*partition.values),
+            file_size_in_bytes=size,
+            nan_value_counts=partition.nan_counts,
+            **self._metrics.measure(partition.writer.writer.metadata),
+        )
+        file.spec_id = self._layout.spec.spec_id
+        self._files.append(file)
+        del self._open[partition.path]
+        partition.writer = partition.sink = None
+
+
+def _as_stored(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """The same values under the file's type, which has field ids, sanitised names and required fields."""
+    if pa.types.is_struct(kind):
+        children = [_as_stored(array.field(index), child.type) for index, child in enumerate(kind)]
+        children = [c if target.nullable else _without_nulls(c) for c, target in zip(children, kind, strict=True)]
+        return pa.StructArray.from_arrays(children, fields=list(kind), mask=null_flags(array))
+    if pa.types.is_map(kind):
+        offsets, entries = unnest(array)
+        keys, items = _as_stored(entries.field(0), kind.key_type), _as_stored(entries.field(1), kind.item_type)
+        return nest(array, kind, offsets, keys, items)
+    if pa.types.is_large_list(kind):
+        offsets, elements = unnest(array)
+        return nest(array, kind, offsets, _as_stored(elements, kind.value_type))
+    return array
+
+
+def _without_nulls(array: pa.Array) -> pa.Array:
+    """Parquet's writer refuses NULL in a required field even where its whole struct is NULL, and never stores it."""
+    if not array.null_count:
+        return array
+    return pa.concat_arrays([array, _placeholder(array.type)]).take(
+        np.where(array.is_valid().to_numpy(zero_copy_only=False), np.arange(len(array)), len(array))
+    )
+
+
+def _placeholder(kind: pa.DataType) -> pa.Array:
+    if pa.types.is_struct(kind):
+        return pa.StructArray.from_arrays([_placeholder(child.type) for child in kind], fields=list(kind))
+    if isinstance(kind, pa.BaseExtensionType):
+        return pa.ExtensionArray.from_storage(kind, _placeholder(kind.storage_type))
+    empty = pa.nulls(1, kind)  # its buffers are zeroed, so without the validity bitmap it holds 0, '' or []
+    children = [empty.values] if kind.num_fields else None
+    return pa.Array.from_buffers(kind, 1, [None, *empty.buffers()[1 : kind.num_buffers]], children=children)
