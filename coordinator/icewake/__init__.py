@@ -1,0 +1,62 @@
+"""Snowflake-style streams and tasks for Apache Iceberg tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from icewake_shared.errors import (
+    AccessError,
+    AlreadyExistsError,
+    ConfigError,
+    ConflictError,
+    DataError,
+    IcewakeError,
+    LimitError,
+    NotFoundError,
+    OutcomeUnknownError,
+    SqlError,
+    StaleStreamError,
+    StateError,
+    StorageError,
+    StreamInDoubtError,
+    TaskFailedError,
+    UnsupportedError,
+)
+
+if TYPE_CHECKING:
+    from icewake.result import Result
+    from icewake.session import Session, connect
+    from icewake.stateless import diff
+
+__all__ = [
+    "AccessError",
+    "AlreadyExistsError",
+    "ConfigError",
+    "ConflictError",
+    "DataError",
+    "IcewakeError",
+    "LimitError",
+    "NotFoundError",
+    "OutcomeUnknownError",
+    "Result",
+    "Session",
+    "SqlError",
+    "StaleStreamError",
+    "StateError",
+    "StorageError",
+    "StreamInDoubtError",
+    "TaskFailedError",
+    "UnsupportedError",
+    "connect",
+    "diff",
+]
+
+# Loaded on first use, so that `icewake --help` does not wait for Arrow and DuckDB.
+_LAZY = {"connect": "session", "Session": "session", "Result": "result", "diff": "stateless"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("icewake")
+    if name not in _LAZY:
+        raise AttributeError(f"module 'icewake' has no attribute {name!r}")
+    return getattr(import_module(f"icewake.{_LAZY[name]}"), name)

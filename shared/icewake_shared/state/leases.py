@@ -50,7 +50,7 @@ class Heartbeat:
 
     def __init__(self, state: State, role: Role, lease_seconds: float, warehouses: Sequence[str] = ()) -> None:
         self._state = state
-        self._lease_seconds = lease_seconds
+        self.lease_seconds = lease_seconds
         self._presence = Presence(
             id=new_id(), role=role, since=time.time(), lease_until=0, warehouses=tuple(warehouses)
         )
@@ -61,7 +61,7 @@ class Heartbeat:
         def work(tx: Transaction) -> None:
             for gone in tx.scan(Presence, self._presence.role, Span(high=now)):
                 tx.delete(gone)
-            tx.put(self._presence.replace(lease_until=now + self._lease_seconds))
+            tx.put(self._presence.replace(lease_until=now + self.lease_seconds))
 
         self._state.transact(work)
         return True
@@ -81,3 +81,7 @@ def alive(state: State, role: Role) -> list[Presence]:
 
 def is_served(workers: Sequence[Presence], warehouse: str) -> bool:
     return any(not worker.warehouses or warehouse in worker.warehouses for worker in workers)
+
+
+def no_worker_message(warehouse: str) -> str:
+    return f"No worker serves the warehouse {warehouse}. Start one with `icewake worker --warehouse {warehouse}`."

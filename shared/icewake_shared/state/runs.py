@@ -1,7 +1,10 @@
 """The life of one run. The attempt number fences a worker that was given up for lost."""
 
 import time
+from collections.abc import Sequence
 
+from icewake_shared.errors import ConflictError
+from icewake_shared.model.claim import Move, Step
 from icewake_shared.model.run import Outcome, Run, RunState
 from icewake_shared.state.graphs import end_run
 from icewake_shared.state.records import Transaction
@@ -18,6 +21,25 @@ def held(tx: Transaction, run_id: str, attempt: int) -> Run | None:
     """The run, if that attempt at it is still the one that counts."""
     run = tx.get(Run, run_id)
     return run if run and run.state is RunState.EXECUTING and run.attempt == attempt else None
+
+
+def require_held(tx: Transaction, step: Step) -> Run:
+    run = held(tx, step.run_id, step.attempt)
+    if run is None or run.claim_id:
+        raise ConflictError(f"This run of task {step.task} has been taken over, after its lease ran out.")
+    return run
+
+
+def after_step(run: Run, step: Step, moves: Sequence[Move] = (), rows: int = 0) -> Run:
+    if run.statements_done > step.ordinal:
+        return run
+    ranges = run.ranges | {str(move.stream): (move.start, move.end.snapshot_id) for move in moves}
+    return run.replace(statements_done=step.ordinal + 1, rows_written=run.rows_written + rows, ranges=ranges)
+
+
+def mark_done(tx: Transaction, step: Step, moves: Sequence[Move] = (), rows: int = 0) -> None:
+    """Record that a statement has had its effect, so that a later attempt skips it."""
+    tx.put(after_step(require_held(tx, step), step, moves, rows))
 
 
 def pass_gate(tx: Transaction, run_id: str, verdict: Outcome | None) -> Run | None:
@@ -56,9 +78,9 @@ def renew(tx: Transaction, taken: Run, lease_seconds: float) -> bool:
     return run is not None
 
 
-def finish(tx: Transaction, taken: Run, outcome: Outcome) -> None:
+def finish(tx: Transaction, taken: Run, outcome: Outcome, executor: str | None = None) -> None:
     if run := held(tx, taken.id, taken.attempt):
-        end_run(tx, run, outcome)
+        end_run(tx, run.replace(executor=executor), outcome)
 
 
 def rescue(tx: Transaction, expired: Run, now: float) -> bool:
@@ -72,3 +94,8 @@ def rescue(tx: Transaction, expired: Run, now: float) -> bool:
     else:
         tx.put(run.replace(state=RunState.SCHEDULED, attempt=run.attempt + 1, rung_at=None))
     return True
+
+
+def cancel_waiting(tx: Transaction, run_id: str, outcome: Outcome) -> None:
+    if run := waiting(tx, run_id):
+        end_run(tx, run, outcome)

@@ -35,7 +35,9 @@ def create_table(cursor: Cursor, replace: bool) -> st.CreateTable:
         if not columns:
             raise cursor.expected("a list of columns or AS SELECT")
         _require_types(columns)
-    return st.CreateTable(name, if_exists, columns, keys[0] if keys else (), partition_by, options.get("comment"), query)
+    return st.CreateTable(
+        name, if_exists, columns, keys[0] if keys else (), partition_by, options.get("comment"), query
+    )
 
 
 def alter_table(cursor: Cursor) -> st.AlterTable:

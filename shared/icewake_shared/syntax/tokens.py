@@ -17,7 +17,13 @@ MAX_NESTING = 100
 _FRAMES_PER_LEVEL = 60
 _OPENERS = {TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE}
 _CLOSERS = {TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE}
-_QUOTED = {TokenType.STRING, TokenType.RAW_STRING, TokenType.HEX_STRING, TokenType.NATIONAL_STRING, TokenType.IDENTIFIER}
+_QUOTED = {
+    TokenType.STRING,
+    TokenType.RAW_STRING,
+    TokenType.HEX_STRING,
+    TokenType.NATIONAL_STRING,
+    TokenType.IDENTIFIER,
+}
 _OPENING_QUOTE = re.compile(r"""(?:\s+|--[^\n]*|//[^\n]*|/\*.*?\*/)*""", re.DOTALL)
 
 
@@ -81,3 +87,15 @@ def split(tokens: list[Token]) -> list[list[Token]]:
             in_block = False
         current.append(token)
     return [statement for statement in statements if statement]
+
+
+def is_complete(text: str) -> bool:
+    """Whether the text ends in a semicolon that closes a statement."""
+    try:
+        tokens = tokenize(text)
+    except LimitError:
+        raise
+    except SqlError:  # inside a string
+        return False
+    statements = split(tokens)
+    return bool(statements) and statements[-1][-1] is not tokens[-1]

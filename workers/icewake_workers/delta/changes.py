@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.types import NestedField
 
-from icewake_shared.errors import SqlError, UnsupportedError
+from icewake_shared.errors import SqlError, StaleStreamError, UnsupportedError
 from icewake_shared.model.stream import Position
 from icewake_shared.names import Ident
 from icewake_workers.delta import net, row_ids
 from icewake_workers.delta.columns import ACTION, IS_UPDATE, METADATA_FIELDS, ROW_ID, content_of
 from icewake_workers.delta.executor import Executor
 from icewake_workers.delta.match import match
-from icewake_workers.delta.plan import Segment, plan_inserts, plan_net
+from icewake_workers.delta.plan import HistoryGoneError, Segment, plan_inserts, plan_net
 from icewake_workers.delta.regroup import regroup
 from icewake_workers.delta.units import CancelUnit, ReadUnit, Unit, cut
 from icewake_workers.lake.arrow import arrow_schema, batch_of, follow, path_to, to_mask
@@ -66,6 +66,24 @@ class Changes:
     end: int | None
     key_ids: tuple[int, ...] = ()  # by default the table's identifier fields
     append_only: bool = False
+
+    @classmethod
+    def checked(
+        cls,
+        table: LakeTable,
+        start: Position,
+        end: int | None,
+        key_ids: tuple[int, ...] = (),
+        append_only: bool = False,
+    ) -> "Changes":
+        """Planned at once, for a range that belongs to no stream."""
+        changes = cls(table, start, end, key_ids, append_only)
+        try:
+            _ = changes.schema, changes.segments
+        except HistoryGoneError as error:
+            reason = error.message.replace("its watermark", "the start")
+            raise StaleStreamError(f"The changes cannot be told: {reason}. Start from a later snapshot.") from None
+        return changes
 
     @cached_property
     def key(self) -> tuple[int, ...]:

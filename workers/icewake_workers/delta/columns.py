@@ -25,4 +25,6 @@ def signed(batch: pa.RecordBatch, inserted: bool) -> pa.RecordBatch:
 def content_of(batch: pa.RecordBatch) -> list[pa.Array]:
     """The table's own columns."""
     names = batch.schema.names
-    return [column for name, column in zip(names, batch.columns, strict=True) if name not in (ACTION, IS_UPDATE, ROW_ID)]
+    return [
+        column for name, column in zip(names, batch.columns, strict=True) if name not in (ACTION, IS_UPDATE, ROW_ID)
+    ]

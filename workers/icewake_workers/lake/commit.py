@@ -11,7 +11,7 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import SnapshotRefType
 from pyiceberg.table.snapshots import Snapshot
 
-from icewake_shared.errors import IcewakeError
+from icewake_shared.errors import ConflictError, IcewakeError, OutcomeUnknownError
 from icewake_workers.lake.catalogs import translate
 from icewake_workers.lake.snapshots import SnapshotBuilder, TableChange
 from icewake_workers.lake.table import LakeTable
@@ -38,6 +38,12 @@ class Attempt:
     error: IcewakeError | None = None
     snapshot_id: int | None = None
     written: list[str] = field(default_factory=list)  # metadata files, which only this attempt refers to
+
+    def raise_unless_landed(self) -> None:
+        if self.error and self.verdict is Verdict.UNKNOWN:
+            raise OutcomeUnknownError(f"{self.error.message} The change may have been made: check before repeating it.")
+        if self.error:
+            raise ConflictError(f"{self.error.message} Try again.") if self.verdict is Verdict.CONFLICT else self.error
 
 
 def commit_updates(

@@ -111,7 +111,8 @@ class _DeletedKeys:
             batch
             for file in files
             for batch in _cached(
-                (source.storage.locate(file.path), repr(self._fields)), lambda f=file: self._read(source, f, stats)  # type: ignore[misc]
+                (source.storage.locate(file.path), repr(self._fields)),
+                lambda f=file: self._read(source, f, stats),  # type: ignore[misc]
             )
         ]
         self._rows = pa.concat_batches(batches or [pa.RecordBatch.from_pylist([], arrow_schema(self._fields))])

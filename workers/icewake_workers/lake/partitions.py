@@ -41,7 +41,9 @@ class Partitioner:
         order = np.argsort(codes, kind="stable")
         ends = np.cumsum(np.bincount(codes))
         for identity, rows in zip(groups.dictionary.to_pylist(), np.split(order, ends[:-1]), strict=True):
-            stored = tuple(_stored(column.slice(rows[0], 1), kind) for column, kind in zip(columns, self._types, strict=True))
+            stored = tuple(
+                _stored(column.slice(rows[0], 1), kind) for column, kind in zip(columns, self._types, strict=True)
+            )
             yield identity, stored, batch if len(rows) == batch.num_rows else batch.take(rows)
 
 

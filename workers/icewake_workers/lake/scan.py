@@ -54,7 +54,9 @@ def split_by_content(manifests: Iterable[ManifestFile]) -> tuple[list[ManifestFi
     return data, [manifest for manifest in listed if manifest.content != ManifestContent.DATA]
 
 
-def deletes_for(table: LakeTable, files: Sequence[LiveFile], delete_manifests: Sequence[ManifestFile]) -> list[LiveFile]:
+def deletes_for(
+    table: LakeTable, files: Sequence[LiveFile], delete_manifests: Sequence[ManifestFile]
+) -> list[LiveFile]:
     """The delete files that may apply to some data files."""
     return table.files(filter(Reach(table, files).may_have_deletes_in, delete_manifests)) if delete_manifests else []
 

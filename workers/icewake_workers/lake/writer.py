@@ -111,7 +111,8 @@ class DataWriter:
             self._close(partition)
         return self._files
 
-    def abandon(self) -> None:
+    def close(self) -> None:
+        """Let go of any file that `finish` has not completed."""
         for partition in self._open.values():
             for closable in filter(None, (partition.writer, partition.sink)):
                 try:

@@ -1,0 +1,3 @@
+from icewake.cli.main import main
+
+main()

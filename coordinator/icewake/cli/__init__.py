@@ -1,0 +1,1 @@
+"""The `icewake` command. Heavy imports wait inside each command, so that `--help` is instant."""

@@ -1,0 +1,151 @@
+"""The commands and their flags."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+import click
+
+from icewake_shared.errors import IcewakeError, redact
+
+DEFAULT_PORT = 8480
+_SETTINGS = {
+    "home": "The folder for state, settings and the default catalog.  [default: ./.icewake]",
+    "catalog": "A catalog named in .pyiceberg.yaml.",
+    "redis-url": "Keep state in this Redis, and run tasks on Celery workers.",
+    "ray-address": "host:port of a Ray cluster for large deltas, or 'local'.",
+}
+_port = click.option(
+    "--port", type=click.IntRange(0, 65535), help=f"Serve metrics here.  [default: {DEFAULT_PORT}, or any free port]"
+)
+
+
+def _with_settings(command: Callable[..., Any]) -> Callable[..., Any]:
+    """These flags may stand before the command's name or after it."""
+
+    def remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
+        if value is not None:
+            context.meta.setdefault("flags", {})[option.name] = value
+
+    for name, text in reversed(_SETTINGS.items()):
+        command = click.option(f"--{name}", help=text, expose_value=False, callback=remember)(command)
+    return command
+
+
+def _settings() -> Any:
+    from icewake_shared.settings import load_settings
+
+    return load_settings(**click.get_current_context().meta.get("flags", {}))
+
+
+def _log_as_a_service() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
+    for package in ("icewake", "icewake_workers", "icewake_shared"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="icewake")
+@_with_settings
+def cli() -> None:
+    """Streams and tasks for Apache Iceberg tables. Start with `icewake demo`."""
+    logging.basicConfig(format="Warning: %(message)s")
+
+
+@cli.command()
+@click.option("--cluster", is_flag=True, help="Go through Redis, a Celery worker and Ray. Needs redis-server.")
+def demo(cluster: bool) -> None:
+    """Build a small pipeline in a temporary folder, run it, and check the result."""
+    from icewake.cli.demo import run_demo
+
+    run_demo(cluster)
+
+
+@cli.command()
+@click.option("-q", "--query", help="The SQL to run.")
+@click.option("-f", "--file", type=click.File("rb"), help="A script to run.")
+@click.option(
+    "--format", "style", type=click.Choice(["table", "csv", "json", "jsonl"]), default="table", show_default=True
+)
+@_with_settings
+def sql(query: str | None, file: BinaryIO | None, style: str) -> None:
+    """Run SQL from -q, -f or standard input. On a terminal, open a shell.
+
+    Tables are shown for every statement. The other formats give the last statement's rows.
+    """
+    if query is not None and file is not None:
+        raise click.UsageError("Give -q or -f, not both.")
+    from icewake.cli import scripts
+    from icewake.session import Session
+
+    with Session(_settings()) as session:
+        if query is None and file is None and sys.stdin.isatty():
+            scripts.shell(session, style)
+        else:
+            scripts.run(session, scripts.read(file or sys.stdin.buffer) if query is None else query, style)
+
+
+@cli.command()
+@_with_settings
+def tick() -> None:
+    """Make one scheduler pass, as from cron. Exits with 1 if a run failed."""
+    from icewake.cli.render import show_runs
+    from icewake.session import Session
+
+    with Session(_settings()) as session:
+        runs = session.tasks.tick()
+    show_runs(runs) if runs else click.echo("No task is due.")
+    sys.exit(any(run["state"] == "FAILED" for run in runs))
+
+
+@cli.command()
+@_port
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@_with_settings
+def serve(port: int | None, host: str) -> None:
+    """Run the coordinator, which schedules tasks. With no Redis it also executes them."""
+    from icewake.cli.serve import run_coordinator
+
+    _log_as_a_service()
+    run_coordinator(_settings(), host, [DEFAULT_PORT, 0] if port is None else [port])
+
+
+@cli.command()
+@click.option("--warehouse", "warehouses", multiple=True, help="Serve only this warehouse. May be repeated.")
+@click.option("--concurrency", type=click.IntRange(1, 1024), help="Runs at a time.  [default: one per core]")
+@_with_settings
+def worker(warehouses: tuple[str, ...], concurrency: int | None) -> None:
+    """Run a Celery worker, for every warehouse unless some are named."""
+    from icewake_shared.syntax.tasks import warehouse_name
+    from icewake_workers.celery_app import run_worker
+
+    _log_as_a_service()
+    sys.exit(run_worker(_settings(), [warehouse_name(name) for name in warehouses], concurrency))
+
+
+@cli.command()
+@_port
+@_with_settings
+def up(port: int | None) -> None:
+    """Run a whole cluster on loopback: Redis, Ray, a coordinator and a worker. Ctrl-C stops it."""
+    from icewake.cli.cluster import run_until_stopped
+
+    run_until_stopped(_settings(), port)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="icewake")
+    except IcewakeError as error:
+        from icewake.cli.render import show_error
+
+        show_error(error)
+        sys.exit(1)
+    except Exception as error:
+        if os.environ.get("ICEWAKE_DEBUG"):
+            raise
+        reason = redact(f"{type(error).__name__}: {error}")
+        click.echo(f"Internal error: {reason}\nThis is a fault in Icewake. ICEWAKE_DEBUG=1 shows where.", err=True)
+        sys.exit(1)

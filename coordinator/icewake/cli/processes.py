@@ -1,0 +1,103 @@
+"""Child processes that end when this one does."""
+
+import ctypes
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from icewake_shared.errors import ConfigError, StateError
+from icewake_shared.state.location import open_redis
+
+_STOP_SECONDS = 20
+_START_SECONDS = 120
+_PR_SET_PDEATHSIG = 1
+
+
+class Child:
+    """In a session of its own, so that Ctrl-C reaches only us and we choose the order in which things stop."""
+
+    def __init__(self, name: str, command: Sequence[str], env: dict[str, str], log: IO[bytes] | None) -> None:
+        self.name = name
+        prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+        self._process = subprocess.Popen(
+            command,
+            env={key: value for key, value in os.environ.items() if key != "ICEWAKE_CATALOG"} | env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)),  # for when we are killed outright
+        )
+        self._where = f"Its log is {log.name}." if log else "Its messages are above."
+
+    def check(self) -> None:
+        if (status := self._process.poll()) is not None:
+            raise StateError(f"The {self.name} has stopped, with status {status}. {self._where}")
+
+    def wait_until(self, is_ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while not is_ready():
+            self.check()
+            if time.monotonic() > deadline:
+                raise StateError(f"The {self.name} was not ready after {_START_SECONDS} s. {self._where}")
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_STOP_SECONDS)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+
+def find_redis_server() -> str:
+    if found := shutil.which("redis-server") or shutil.which("valkey-server"):
+        return found
+    raise ConfigError(
+        "Neither redis-server nor valkey-server is on PATH. Install one: `apt install redis-server`, "
+        "`brew install redis` or `conda install -c conda-forge redis-server`. Or set ICEWAKE_REDIS_URL."
+    )
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def local_redis(folder: Path) -> Iterator[tuple[Child, str]]:
+    """A Redis on loopback that acknowledges a write only once it is on disk, and its URL."""
+    program, port, password = find_redis_server(), free_port(), secrets.token_hex(24)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    config = folder / "redis.conf"
+    # The password is in a file, since every user of the machine can read a command line.
+    config.write_text(
+        f"bind 127.0.0.1\nport {port}\nrequirepass {password}\n"
+        'appendonly yes\nappendfsync always\nsave ""\nmaxmemory-policy noeviction\n'
+    )
+    url = f"redis://:{password}@127.0.0.1:{port}/0"
+
+    def answers() -> bool:
+        with suppress(StateError):
+            open_redis(url, "default").close()
+            return True
+        return False
+
+    with (folder / "redis.log").open("wb") as log:
+        child = Child("Redis server", [program, str(config), "--dir", str(folder)], {}, log)
+    try:
+        child.wait_until(answers)
+        yield child, url
+    finally:
+        child.stop()

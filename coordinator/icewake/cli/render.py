@@ -1,0 +1,138 @@
+"""Results as tables for people, and as CSV or JSON for programs."""
+
+import datetime as dt
+import itertools
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from icewake_shared.errors import IcewakeError
+
+if TYPE_CHECKING:
+    from icewake.result import Result
+
+MAX_TABLE_ROWS = 1000
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_EXCERPT = 100
+_NARROWEST_COLUMN = 10
+_RUN_COLUMNS = ("name", "state", "rows_written", "executor", "error_message")
+
+
+def _printable(text: str) -> str:
+    """A value must not be able to drive the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, bytes):
+        return value.hex().upper()
+    return _json(value) if isinstance(value, list | tuple | dict) else str(value)
+
+
+def _json(value: Any) -> str:
+    """Decimals keep every digit, which the json module cannot do."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_json(str(key))}: {_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        is_map = bool(value) and isinstance(value[0], tuple) and len(value[0]) == 2  # Arrow gives a list of pairs
+        return _json({_text(k): v for k, v in value}) if is_map else "[" + ", ".join(map(_json, value)) + "]"
+    if isinstance(value, Decimal):
+        return _text(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'"{json.dumps(value)}"'
+    if isinstance(value, dt.date | dt.time):
+        return json.dumps(value.isoformat())
+    return json.dumps(value if value is None or isinstance(value, int | float) else _text(value), ensure_ascii=False)
+
+
+def _csv_line(values: Iterable[Any]) -> str:
+    """NULL is nothing, and empty text is a pair of quotes."""
+    texts = (None if value is None else _text(value) for value in values)
+    quoted = (
+        t if t is None or (t and not re.search(r'[",\r\n]', t)) else '"' + t.replace('"', '""') + '"' for t in texts
+    )
+    return ",".join(text or "" for text in quoted)
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    result: list[str] = []
+    for name in names:
+        result.append(
+            next(n for n in itertools.chain([name], (f"{name}_{i}" for i in itertools.count(2))) if n not in result)
+        )
+    return result
+
+
+def show(result: "Result", style: str) -> None:
+    if style == "csv":
+        sys.stdout.writelines(_csv_line(row) + "\n" for row in itertools.chain([result.columns], result))
+    elif style in ("json", "jsonl"):
+        names = _distinct(result.columns)
+        objects = (_json(dict(zip(names, row, strict=True))) for row in result)
+        if style == "jsonl":
+            sys.stdout.writelines(line + "\n" for line in objects)
+        else:
+            sys.stdout.write("[")
+            sys.stdout.writelines((",\n " if index else "") + line for index, line in enumerate(objects))
+            sys.stdout.write("]\n")
+    elif result.message is not None:
+        print(_printable(result.message))
+    else:
+        # Every row is shown, a page at a time: those of CONSUME STREAM cannot be asked for again.
+        rows = iter(result)
+        show_table(result.columns, list(itertools.islice(rows, MAX_TABLE_ROWS)))
+        while page := list(itertools.islice(rows, MAX_TABLE_ROWS)):
+            show_table(result.columns, page)
+
+
+def show_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    console = Console(highlight=False)
+    cells = [
+        [Text("NULL", "dim") if value is None else Text(_printable(_text(value))) for value in row] for row in rows
+    ]
+    headers = [Text(_printable(name)) for name in columns]
+    if not console.is_terminal:
+        console.width = 1_000_000  # a file or a pipe has no edge to fold at
+    elif rows and sum(max(header.cell_len, _NARROWEST_COLUMN) + 3 for header in headers) > console.width:
+        for row in cells:  # too wide for the screen: one table for each row
+            record = Table(box=box.ROUNDED, show_header=False)
+            record.add_column(style="bold")
+            record.add_column(overflow="fold")
+            for pair in zip(headers, row, strict=True):
+                record.add_row(*pair)
+            console.print(record)
+        return
+    table = Table(box=box.ROUNDED)
+    for index, header in enumerate(headers):
+        numeric = any(type(row[index]) in (int, float, Decimal) for row in rows)
+        table.add_column(header, justify="right" if numeric else "left", overflow="fold")
+    for row in cells:
+        table.add_row(*row)
+    console.print(table)
+
+
+def show_runs(runs: Sequence[dict[str, Any]]) -> None:
+    show_table(_RUN_COLUMNS, [[run[name] for name in _RUN_COLUMNS] for run in runs])
+
+
+def show_error(error: IcewakeError) -> None:
+    lines = [f"Error [{error.code}]: {error}"]
+    if error.source_line and error.column:
+        start = max(0, error.column - 1 - _EXCERPT // 2)
+        excerpt = error.source_line[start : start + _EXCERPT].replace("\t", " ")
+        lines += [f"  {excerpt}", "  " + " " * (error.column - 1 - start) + "^"]
+    sys.stdout.flush()
+    print(_printable("\n".join(lines)), file=sys.stderr)

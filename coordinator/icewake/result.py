@@ -1,0 +1,70 @@
+"""What a statement returns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from icewake_workers.context import Context
+from icewake_workers.lake.spool import Spool
+from icewake_workers.statements.output import Status
+
+Range = tuple[int | None, int | None]
+
+
+class _Ranges(dict[str, Range]):
+    """Keyed by `schema.stream`. A stream's bare name works too, unless two have it."""
+
+    def __missing__(self, name: str) -> Range:
+        found = [span for key, span in self.items() if f".{key}".lower().endswith(f".{name}".lower())]
+        if len(found) != 1:
+            raise KeyError(name)
+        return found[0]
+
+
+class Result:
+    """Rows that can be read any number of times, also after the session is closed. Large ones wait on disk."""
+
+    def __init__(self, rows: Spool, context: Context) -> None:
+        self._rows = rows
+        self.stats: dict[str, Any] = context.executor.stats.as_dict() | {"rows": rows.rows}
+        self.ranges: dict[str, Range] = _Ranges(context.ranges)
+        self.message = rows.message if isinstance(rows, Status) else None
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._rows.schema.names)
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        return pa.RecordBatchReader.from_batches(self._rows.schema, iter(self._rows))
+
+    def to_arrow(self) -> pa.Table:
+        return pa.Table.from_batches(self._rows, self._rows.schema)
+
+    def fetchall(self) -> list[tuple[Any, ...]]:
+        return list(self)
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        for batch in self._rows:
+            yield from zip(*map(_python_values, batch.columns), strict=True)
+
+    def __repr__(self) -> str:
+        return f"<Result: {self._rows.rows} row(s) of {', '.join(self.columns)}>"
+
+
+def _python_values(column: pa.Array) -> list[Any]:
+    if pa.types.is_decimal(column.type) and column.type.scale == 0:  # such as a sum of integers
+        return [None if value is None else int(value) for value in column.to_pylist()]
+    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":  # Python's datetime ends at microseconds
+        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
+    try:
+        return list(column.to_pylist())
+    except OverflowError:  # a date beyond the years 1 to 9999
+        return [_value_or_text(value) for value in column]
+
+
+def _value_or_text(value: pa.Scalar) -> Any:
+    try:
+        return value.as_py()
+    except OverflowError:
+        return value.cast(pa.string()).as_py()

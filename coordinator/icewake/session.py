@@ -1,0 +1,97 @@
+"""The front door for Python programs."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
+
+from pyiceberg.catalog import Catalog
+
+from icewake.result import Result
+from icewake.scheduler.scheduler import Scheduler
+from icewake_shared.errors import ConfigError, SqlError, UnsupportedError
+from icewake_shared.model.stream import Stream
+from icewake_shared.settings import Settings, load_settings
+from icewake_shared.syntax.parser import parse_name, parse_script
+from icewake_workers.consume import protocol
+from icewake_workers.context import PUBLIC, Context
+from icewake_workers.runtime import Runtime
+from icewake_workers.statements.dispatch import execute
+from icewake_workers.statements.queries import all_rows
+
+
+def connect(
+    home: str | os.PathLike[str] | None = None,
+    *,
+    catalog: Catalog | str | None = None,
+    redis_url: str | None = None,
+    ray_address: str | None = None,
+    **settings: object,
+) -> "Session":
+    """Open a home folder, creating it if need be. Any other setting can be given by its name.
+
+    `catalog` is a pyiceberg catalog, or the name of one in `.pyiceberg.yaml`. An object cannot reach other
+    processes, so with one, tasks run in this process.
+    """
+    if "://" in str(home):
+        raise UnsupportedError("A home is a folder on this machine, and connecting to a URL is not supported.")
+    if unknown := settings.keys() - Settings.model_fields.keys():
+        raise ConfigError(f"There is no setting {unknown.pop()}. The settings are {', '.join(Settings.model_fields)}.")
+    given, named = (catalog, None) if isinstance(catalog, Catalog) else (None, catalog)
+    loaded = load_settings(home=home, catalog=named, redis_url=redis_url, ray_address=ray_address, **settings)
+    return Session(loaded, given)
+
+
+class Session:
+    """Threads may share one, and then share its current schema."""
+
+    def __init__(self, settings: Settings, catalog: Catalog | None = None) -> None:
+        self._runtime = Runtime.open(settings, catalog)
+        self._schema = PUBLIC
+        self._closed = False
+        self.tasks = Scheduler(self._runtime, embedded=catalog is not None or not settings.redis_url)
+
+    @property
+    def catalog(self) -> Catalog:
+        return self._runtime.catalogs.default
+
+    def sql(self, script: str, params: Sequence[object] | None = None) -> Result:
+        """Run a script, and return its last statement's result. `params` has a value for each `?`."""
+        result = None
+        for result in self.each(script, params):  # noqa: B007 - only the last is wanted
+            pass
+        if result is None:
+            raise SqlError("The SQL holds no statement.")
+        return result
+
+    def each(self, script: str, params: Sequence[object] | None = None) -> Iterator[Result]:
+        """Run a script one statement at a time, as the results are asked for."""
+        for located in parse_script(script, () if params is None else params):
+            context = self._context()
+            rows = execute(context, located, script)
+            self._schema = context.schema
+            yield Result(rows, context)
+
+    @contextmanager
+    def consume(self, stream: str) -> Iterator[Result]:
+        """The stream's next batch. The watermark moves only if the block ends without an exception."""
+        context = self._context()
+        with protocol.consuming(context, context.require(Stream, parse_name(stream)).name) as batch:
+            yield Result(all_rows(context, batch.changes), context)
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self.tasks.close()
+            self._runtime.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _context(self) -> Context:
+        if self._closed:
+            raise ConfigError("The session is closed. Open another with icewake.connect().")
+        return Context(self._runtime, self._schema, drive=self.tasks.drive)

@@ -1,0 +1,60 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import icewake
+from icewake.cli.processes import local_redis
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_outside_settings():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("ICEWAKE_", "PYICEBERG_", "RAY_", "AWS_")):
+                patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    """One real server for each test process. If there is none to start, the tests fail."""
+    with local_redis(tmp_path_factory.mktemp("redis")) as (_, url):
+        yield url
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def on_redis(redis_url):
+    """Settings for a tenant of this test's own."""
+    return {"redis_url": redis_url, "tenant": uuid.uuid4().hex}
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store_settings(request):
+    return request.getfixturevalue("on_redis") if request.param == "redis" else {}
+
+
+@pytest.fixture
+def session(home):
+    with icewake.connect(home) as opened:
+        yield opened
+
+
+@pytest.fixture
+def either_session(home, store_settings):
+    """A session on each state store. Its catalog is passed as an object, so that tasks run in this process."""
+    with (
+        icewake.connect(home, tenant="catalog-only") as plain,
+        icewake.connect(home, catalog=plain.catalog, **store_settings) as opened,
+    ):
+        yield opened

@@ -1,0 +1,128 @@
+"""The protocol's changes to the state store. Each is one transaction, however many streams it concerns."""
+
+import time
+from collections.abc import Sequence
+
+from icewake_shared.errors import ConflictError
+from icewake_shared.model.claim import Claim, Move, Step
+from icewake_shared.model.run import Run
+from icewake_shared.model.stream import Order, Stream
+from icewake_shared.names import ObjectName
+from icewake_shared.state import runs
+from icewake_shared.state.records import State, Transaction
+from icewake_workers.consume import receipts
+from icewake_workers.lake.table import LakeTable
+
+
+def require_unchanged(tx: Transaction, name: ObjectName, stream_id: str, order: Order) -> Stream:
+    """Compared by order, so that a gate which has moved an idle watermark costs the consumer nothing."""
+    stream = tx.get(Stream, name.key)
+    if stream is None or stream.id != stream_id:
+        raise ConflictError(f"Stream {name} was dropped or replaced while it was being read. Nothing changed.")
+    if stream.claim_id or stream.order != order:
+        raise ConflictError(
+            f"Another statement consumed stream {name} while this one was reading it, so this one changed "
+            "nothing. Run it again to take the next batch."
+        )
+    return stream
+
+
+def _unchanged(tx: Transaction, move: Move) -> Stream:
+    return require_unchanged(tx, move.stream, move.stream_id, move.order_before)
+
+
+def forget_stream(tx: Transaction, name: ObjectName) -> None:
+    """Delete a stream. A claim that is in doubt goes with the last stream that could resolve it."""
+    if stream := tx.get(Stream, name.key):
+        tx.delete(stream)
+        claim = tx.get(Claim, stream.claim_id or "")
+        others = tx.get_many(Stream, [move.stream.key for move in claim.moves]) if claim else []
+        if claim and claim.in_doubt and not any(other.claim_id == claim.id for other in others):
+            _resolve(tx, claim, applied=False)
+
+
+def advance(state: State, moves: Sequence[Move], step: Step | None, rows: int = 0) -> None:
+    """Consume with nothing to commit: one compare-and-swap."""
+
+    def work(tx: Transaction) -> None:
+        for move in moves:
+            tx.put(_unchanged(tx, move).replace(watermark=move.end, order=move.order))
+        if step:
+            runs.mark_done(tx, step, moves, rows)
+
+    if moves or step:
+        state.transact(work)
+
+
+def catch_up(state: State, streams: Sequence[Stream], target: LakeTable) -> bool:
+    """Move any stream that the target's receipts show to be behind, and say whether there was one."""
+    behind = [
+        (stream, stream.replace(watermark=receipt.position, order=receipt.order))
+        for stream in streams
+        if (receipt := receipts.read(target, receipts.stream_key(stream.id))) and (receipt.order or ()) > stream.order
+    ]
+
+    def work(tx: Transaction) -> None:
+        for stream, moved in behind:
+            if tx.get(Stream, stream.key) == stream:
+                tx.put(moved)
+
+    if behind:
+        state.transact(work)
+    return bool(behind)
+
+
+def place(state: State, claim: Claim) -> None:
+    def work(tx: Transaction) -> None:
+        for move in claim.moves:
+            tx.put(_unchanged(tx, move).replace(claim_id=claim.id))
+        if claim.step:
+            tx.put(runs.require_held(tx, claim.step).replace(claim_id=claim.id))
+        tx.put(claim)
+
+    state.transact(work)
+
+
+def is_held(state: State, claim: Claim) -> bool:
+    current = state.get(Claim, claim.id)
+    return current is not None and not current.revoked
+
+
+def update(state: State, claim: Claim, **changes: object) -> Claim | None:
+    """Change a claim's fields, unless it has been resolved."""
+
+    def work(tx: Transaction) -> Claim | None:
+        if current := tx.get(Claim, claim.id):
+            tx.put(current := current.replace(**changes))
+        return current
+
+    return state.transact(work)
+
+
+def renew(state: State, claim: Claim, lease_seconds: float) -> bool:
+    current = update(state, claim, lease_until=time.time() + lease_seconds)
+    return current is not None and not current.revoked
+
+
+def settle(state: State, claim: Claim) -> None:
+    """The commit has landed."""
+    state.transact(lambda tx: _resolve(tx, claim, applied=True))
+
+
+def release(state: State, claim: Claim) -> None:
+    """The commit has not landed, and never can."""
+    state.transact(lambda tx: _resolve(tx, claim, applied=False))
+
+
+def _resolve(tx: Transaction, claim: Claim, applied: bool) -> None:
+    if tx.get(Claim, claim.id) is None:
+        return
+    tx.delete(claim)
+    for move in claim.moves:
+        stream = tx.get(Stream, move.stream.key)
+        if stream and stream.claim_id == claim.id:
+            stream = stream.replace(claim_id=None)
+            tx.put(stream.replace(watermark=move.end, order=move.order) if applied else stream)
+    if claim.step and (run := tx.get(Run, claim.step.run_id)) and run.claim_id == claim.id:
+        run = run.replace(claim_id=None)
+        tx.put(runs.after_step(run, claim.step, claim.moves, claim.rows) if applied else run)

@@ -1,0 +1,189 @@
+"""Steps 5 and 6: getting one statement's files into its target at most once, and finding out whether they got there."""
+
+import getpass
+import logging
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+
+from icewake_shared.errors import ConflictError, IcewakeError, OutcomeUnknownError
+from icewake_shared.model.claim import Claim
+from icewake_shared.state.leases import keep_alive
+from icewake_workers.consume import claims, receipts, recovery
+from icewake_workers.context import Context
+from icewake_workers.lake import history
+from icewake_workers.lake.commit import Attempt, Verdict, commit_snapshot
+from icewake_workers.lake.scan import split_by_content
+from icewake_workers.lake.snapshots import TableChange
+from icewake_workers.lake.table import PENDING_PROPERTY, LakeTable, summary_of
+
+log = logging.getLogger(__name__)
+
+MAX_CONFLICTS = 40
+MAX_UNANSWERED = 3
+
+
+class RunAnew(Exception):
+    """What the statement read has changed. Nothing was committed, and its claim is released."""
+
+
+@dataclass
+class Staged:
+    """A statement's effect, written and not yet committed."""
+
+    change: TableChange
+    rows: int
+    reads_target: bool
+
+
+class Commit:
+    """`claim` is in the store only if it names a stream or a run. Either way its id marks the snapshot."""
+
+    def __init__(self, context: Context, claim: Claim, base: LakeTable, staged: Staged, files: Sequence[str]) -> None:
+        self._context = context
+        self._state = context.state
+        self._claim = claim
+        self._claimed = bool(claim.moves or claim.step)
+        self._base = base
+        self._staged = staged
+        self._files = files
+        self._attempts: list[Attempt] = []
+        self._unanswered: list[int | None] = []  # the head that each unanswered attempt asserted
+
+    def run(self) -> None:
+        lease = self._context.settings.lease_seconds
+        try:
+            with (
+                keep_alive(lambda: claims.renew(self._state, self._claim, lease), lease)
+                if self._claimed
+                else nullcontext()
+            ):
+                self._land()
+        except IcewakeError:
+            if self._claimed:
+                with suppress(IcewakeError):  # if the claim is still there, let recovery start without waiting
+                    claims.update(self._state, self._claim, revoked=True, lease_until=0)
+            raise
+        if self._claimed:
+            try:
+                claims.settle(self._state, self._claim)
+            except IcewakeError as error:
+                log.warning("The commit to %s stands, and recovery will record it: %s", self._base.name, error)
+
+    def _land(self) -> None:
+        table, obstacle = self._base, None
+        while obstacle is None:
+            try:
+                attempt = self._attempt(table)
+            except IcewakeError as error:  # raised before the catalog was called
+                obstacle = error
+                break
+            if attempt.verdict is Verdict.LANDED:
+                return self._discard_other_attempts(attempt.snapshot_id)
+            recovery.pause(len(self._attempts))
+            # In this order: a claim that is still ours after the load shows that no fence precedes that head.
+            table = self._reload()
+            if receipts.has_landed(table, self._claim.id):
+                return self._discard_other_attempts(self._own_snapshot(table))
+            self._prove_absent(table)
+            obstacle = self._obstacle(table, attempt)
+        if table.head in self._unanswered:
+            landed = recovery.fence(self._context.runtime, table.name, table.uuid, self._claim.id)
+            if landed:
+                return None
+            self._prove_absent(self._reload())
+        self._withdraw()
+        raise obstacle
+
+    def _attempt(self, table: LakeTable) -> Attempt:
+        proof = receipts.for_claim(self._claim)
+        removals = receipts.spent(self._state, table)
+        removals += [PENDING_PROPERTY] if PENDING_PROPERTY in table.metadata.properties else []
+        attempt = commit_snapshot(table, self._staged.change, self._authorship() | proof, proof, removals)
+        self._attempts.append(attempt)
+        if attempt.verdict is Verdict.UNKNOWN:
+            self._unanswered.append(table.head)
+        return attempt
+
+    def _authorship(self) -> dict[str, str]:
+        summary = {receipts.COMMIT_ID: self._claim.id, "engine-name": "icewake", "icewake.tenant": self._state.tenant}
+        with suppress(KeyError, OSError):  # a container's user may have no name
+            summary["icewake.user"] = getpass.getuser()
+        if step := self._claim.step:
+            summary |= {"icewake.task": str(step.task), "icewake.run-id": step.run_id}
+        return summary
+
+    def _reload(self) -> LakeTable:
+        name = self._base.name
+        try:
+            table = recovery.load_target(self._context.runtime, name, self._base.uuid)
+        except IcewakeError as error:
+            raise self._unknown(error.message) from None
+        if table is None:
+            if self._unanswered:
+                raise self._unknown("The table has since been dropped or renamed.")
+            self._withdraw()
+            raise ConflictError(f"Table {name} was dropped or renamed during the statement, which changed nothing.")
+        return table
+
+    def _prove_absent(self, table: LakeTable) -> None:
+        """No trace of our commit was found. That proves something only if no trace can have been removed."""
+        if not self._unanswered or history.since_fork(table, self._unanswered[0], table.head) is not None:
+            return
+        if not (self._claimed and claims.is_held(self._state, self._claim)):
+            raise self._unknown("The snapshots that would tell have expired.")
+
+    def _obstacle(self, table: LakeTable, attempt: Attempt) -> Exception | None:
+        """Why the same files cannot be offered again on the new head."""
+        for move in self._claim.moves:
+            receipt = receipts.read(table, receipts.stream_key(move.stream_id))
+            if receipt and (receipt.order or ()) > move.order_before:
+                return ConflictError(
+                    f"Another statement has written this batch of stream {move.stream} to {table.name}, so this one "
+                    "changed nothing. Run it again to take the next batch."
+                )
+        if self._claim.step and receipts.read(table, receipts.step_key(self._claim.step)):
+            return RunAnew()
+        if self._claimed and not claims.is_held(self._state, self._claim):
+            return ConflictError(
+                f"The claim for the commit to {table.name} was taken over, so the statement changed nothing. "
+                "Run it again."
+            )
+        if attempt.verdict is Verdict.REFUSED or len(self._unanswered) >= MAX_UNANSWERED:
+            return attempt.error
+        if len(self._attempts) >= MAX_CONFLICTS:
+            return ConflictError(f"Other writers kept committing to {table.name} first. Nothing changed; try again.")
+        return None if self._still_fits(table) else RunAnew()
+
+    def _still_fits(self, table: LakeTable) -> bool:
+        base, change = self._base, self._staged.change
+        if change.redefinition or table.metadata.current_schema_id != base.metadata.current_schema_id:
+            return False
+        before, now = base.manifests(base.head), table.manifests(table.head)
+        if change.same_rows:  # a compaction can go on top of appends
+            live = {file.identity for file in table.files(now)}
+            same_deletes = set(split_by_content(before)[1]) == set(split_by_content(now)[1])
+            return same_deletes and all(file.identity in live for file in change.removed)
+        return not self._staged.reads_target or set(before) == set(now)
+
+    def _withdraw(self) -> None:
+        self._base.storage.discard([*self._files, *(path for attempt in self._attempts for path in attempt.written)])
+        if self._claimed:
+            claims.release(self._state, self._claim)
+
+    def _own_snapshot(self, table: LakeTable) -> int | None:
+        ours = (key for key, it in table.snapshots.items() if summary_of(it).get(receipts.COMMIT_ID) == self._claim.id)
+        return next(ours, None)
+
+    def _discard_other_attempts(self, landed: int | None) -> None:
+        if landed is not None:
+            others = (attempt for attempt in self._attempts if attempt.snapshot_id != landed)
+            self._base.storage.discard(path for attempt in others for path in attempt.written)
+
+    def _unknown(self, reason: str) -> OutcomeUnknownError:
+        advice = (
+            "Running the statement again is safe." if self._claim.moves else "Check the table before running it again."
+        )
+        return OutcomeUnknownError(
+            f"Could not find out whether the commit to {self._base.name} landed. {reason} {advice}"
+        )

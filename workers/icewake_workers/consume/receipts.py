@@ -1,0 +1,66 @@
+"""Receipts: table properties, repeated in the snapshot's summary, that prove a commit landed."""
+
+import json
+import time
+
+from icewake_shared.errors import StateError
+from icewake_shared.model.claim import Claim, Receipt, Step
+from icewake_shared.model.record import FORMAT
+from icewake_shared.model.run import Run
+from icewake_shared.state.records import State
+from icewake_workers.lake.table import LakeTable, summary_of
+
+COMMIT_ID = "icewake.commit-id"
+_PREFIX = "icewake.receipt."
+_STEP_PREFIX = f"{_PREFIX}run."
+# The run behind a receipt may be unknown because the store lost it, or because it is another installation's.
+_UNKNOWN_RUN_SECONDS = 7 * 86_400
+
+
+def stream_key(stream_id: str) -> str:
+    return _PREFIX + stream_id
+
+
+def step_key(step: Step) -> str:
+    return f"{_STEP_PREFIX}{step.task_id}.{step.run_id}.{step.ordinal}"
+
+
+def for_claim(claim: Claim) -> dict[str, str]:
+    base = Receipt(claim_id=claim.id, written_at=round(time.time(), 3), rows=claim.rows)
+    receipts = {stream_key(move.stream_id): base.replace(position=move.end, order=move.order) for move in claim.moves}
+    if claim.step:
+        receipts[step_key(claim.step)] = base
+    return {key: receipt.model_dump_json(exclude_none=True) for key, receipt in receipts.items()}
+
+
+def read(table: LakeTable, key: str) -> Receipt | None:
+    text = table.metadata.properties.get(key)
+    if text is None:
+        return None
+    try:
+        if json.loads(text)["format"] > FORMAT:
+            raise StateError(f"Table {table.name} holds a receipt from a newer Icewake. Upgrade Icewake.")
+        return Receipt.model_validate_json(text)
+    except (ValueError, KeyError, TypeError):
+        raise StateError(
+            f"The receipt {key} in the properties of {table.name} is damaged. Copy it from the summary of the latest "
+            "snapshot that has it."
+        ) from None
+
+
+def has_landed(table: LakeTable, commit_id: str) -> bool:
+    """A claim's id is its commit's id. The snapshot may have expired, or the receipt been overwritten."""
+    if any(summary_of(snapshot).get(COMMIT_ID) == commit_id for snapshot in table.metadata.snapshots):
+        return True
+    return any(key.startswith(_PREFIX) and commit_id in text for key, text in table.metadata.properties.items())
+
+
+def spent(state: State, table: LakeTable) -> list[str]:
+    """The receipts of runs that will never be tried again."""
+    keys = []
+    for key in table.metadata.properties:
+        if key.startswith(_STEP_PREFIX) and (receipt := read(table, key)):
+            run = state.get(Run, key.split(".")[-2])
+            if run.state.final if run else receipt.written_at < time.time() - _UNKNOWN_RUN_SECONDS:
+                keys.append(key)
+    return keys

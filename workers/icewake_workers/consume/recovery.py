@@ -1,0 +1,110 @@
+"""Resolving claims whose holders may be gone, and reading streams that carry a claim."""
+
+import random
+import time
+
+from icewake_shared import metrics
+from icewake_shared.errors import ConflictError, NotFoundError, OutcomeUnknownError, StreamInDoubtError
+from icewake_shared.model.claim import Claim
+from icewake_shared.model.stream import Stream
+from icewake_shared.names import ObjectName, TableName
+from icewake_workers.consume import claims, receipts
+from icewake_workers.lake.commit import Verdict, commit_snapshot
+from icewake_workers.lake.snapshots import TableChange
+from icewake_workers.lake.table import LakeTable
+from icewake_workers.runtime import Runtime
+
+CLAIM_WAIT_SECONDS = 3
+_FENCE_ATTEMPTS = 12
+
+
+def pause(attempt: int) -> None:
+    time.sleep(random.uniform(0, min(0.01 * 2**attempt, 0.5)))
+
+
+def load_target(runtime: Runtime, name: TableName, uuid: str) -> LakeTable | None:
+    table = runtime.catalogs.load_if_exists(name)
+    return table if table and table.uuid == uuid else None
+
+
+def fence(runtime: Runtime, name: TableName, uuid: str, commit_id: str) -> bool | None:
+    """Make sure that a commit cannot land from now on. Returns whether it had, or None if its table is gone."""
+    for attempt in range(_FENCE_ATTEMPTS):
+        table = load_target(runtime, name, uuid)
+        if table is None:
+            return None
+        if receipts.has_landed(table, commit_id):
+            return True
+        result = commit_snapshot(table, TableChange(), {"icewake.fence": "true"})
+        if result.verdict is Verdict.LANDED:
+            return False
+        if result.verdict is Verdict.REFUSED:
+            break
+        pause(attempt)
+    raise OutcomeUnknownError(
+        f"An earlier commit to {name} may still be on its way, and the table could not be fenced against it. "
+        f"{result.error} Nothing is lost: try again once the table takes commits."
+    )
+
+
+def recover(runtime: Runtime, claim: Claim) -> None:
+    # Revoked first, or the holder could reload the table after the fence and commit on top of it.
+    if claims.update(runtime.state, claim, revoked=True) is None:
+        return
+    landed = fence(runtime, claim.target, claim.target_uuid, claim.id)
+    if landed is None:
+        if claim.moves and claims.update(runtime.state, claim, in_doubt=True):
+            raise in_doubt(claim)
+        claims.release(runtime.state, claim)
+        return
+    (claims.settle if landed else claims.release)(runtime.state, claim)
+    metrics.CLAIMS_RECOVERED.labels("settled" if landed else "released").inc()
+
+
+def in_doubt(claim: Claim) -> StreamInDoubtError:
+    stream = claim.moves[0].stream
+    return StreamInDoubtError(
+        f"Stream {stream} is in doubt: a batch was on its way to {claim.target}, which has since been dropped, renamed "
+        f"or created anew. If the rows arrived, run ALTER STREAM {stream} RESOLVE APPLIED; to get them again, "
+        f"run ALTER STREAM {stream} RESOLVE NOT APPLIED."
+    )
+
+
+def read_stream(runtime: Runtime, name: ObjectName) -> Stream:
+    """A stream with no claim on it. A live claim is given a moment to finish."""
+    deadline = time.monotonic() + CLAIM_WAIT_SECONDS
+    while True:
+        stream = runtime.state.get(Stream, name.key)
+        if stream is None:
+            raise NotFoundError(f"Stream {name} does not exist. SHOW STREAMS lists those that do.")
+        if stream.claim_id is None:
+            return stream
+        claim = runtime.state.get(Claim, stream.claim_id)
+        if claim and (claim.revoked or claim.lease_until <= time.time()):
+            recover(runtime, claim)
+        elif time.monotonic() < deadline:
+            time.sleep(random.uniform(0.005, 0.03))
+        else:
+            raise ConflictError(
+                f"Another statement is committing a batch of stream {name}{f' to {claim.target}' if claim else ''}. "
+                f"Try again; if that statement has died, its claim runs out within {runtime.settings.lease_seconds:g} s."
+            )
+
+
+def as_previewed(runtime: Runtime, stream: Stream) -> Stream:
+    """The stream as it will be once its claim is settled, if the commit has landed. Nothing is written."""
+    claim = runtime.state.get(Claim, stream.claim_id) if stream.claim_id else None
+    if claim is None:
+        return (runtime.state.get(Stream, stream.key) or stream) if stream.claim_id else stream
+    target = load_target(runtime, claim.target, claim.target_uuid)
+    if target is None:
+        raise in_doubt(claim)
+    if not receipts.has_landed(target, claim.id):
+        return stream
+    return stream.replace(watermark=next(move.end for move in claim.moves if move.stream_id == stream.id))
+
+
+def resolve_claims_on(runtime: Runtime, table: LakeTable) -> None:
+    """Before a table is dropped or renamed, while its receipts can still be found."""
+    for claim in runtime.state.scan(Claim, Claim.on_table(table.uuid)):
+        recover(runtime, claim.replace(target=table.name))

@@ -1,0 +1,111 @@
+"""The surroundings of one statement: how its names resolve, and the one view that it has of each table."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from icewake_shared.errors import NotFoundError, SqlError
+from icewake_shared.model.claim import Step
+from icewake_shared.model.record import NamedRecord
+from icewake_shared.model.stream import Stream
+from icewake_shared.names import DEFAULT_SCHEMA, Ident, Name, ObjectName, TableName, ambiguous
+from icewake_workers.delta.executor import Executor
+from icewake_workers.lake.table import LakeTable
+from icewake_workers.runtime import Runtime
+
+N = TypeVar("N", bound=NamedRecord)
+
+Schema = tuple[Ident, ...]
+PUBLIC: Schema = (Ident(DEFAULT_SCHEMA),)
+
+# Sets a graph run going, given its id, and with True waits for its end.
+GraphDriver = Callable[[str, bool], None]
+
+
+def schema_of(name: ObjectName) -> Schema:
+    return tuple(Ident(part, quoted=True) for part in name.schema)
+
+
+class Context:
+    def __init__(
+        self, runtime: Runtime, schema: Schema = PUBLIC, step: Step | None = None, drive: GraphDriver | None = None
+    ) -> None:
+        self.runtime = runtime
+        self.settings = runtime.settings
+        self.state = runtime.state
+        self.catalogs = runtime.catalogs
+        self.schema = schema
+        self.step = step
+        self.drive = drive
+        self.executor = Executor(runtime.settings)
+        self.ranges: dict[str, tuple[int | None, int | None]] = {}
+        self._resolved: dict[Name, tuple[TableName, bool]] = {}
+        self._tables: dict[TableName, LakeTable] = {}
+
+    def qualify(self, name: Name) -> Name:
+        return name if name.qualifier else Name((*self.schema, name.last))
+
+    def load(self, name: TableName) -> LakeTable:
+        if name not in self._tables:
+            self._tables[name] = self.catalogs.load(name)
+        return self._tables[name]
+
+    def forget(self, name: TableName | None = None) -> None:
+        """Look anew at one table, or at all of them."""
+        self._tables = {key: table for key, table in self._tables.items() if name is not None and key != name}
+
+    def resolve_table(self, name: Name) -> tuple[TableName, bool]:
+        """The table's exact name, and whether the catalog lists it."""
+        name = self.qualify(name)
+        if name not in self._resolved or not self._resolved[name][1]:
+            self._resolved[name] = self.catalogs.resolve(name)
+        return self._resolved[name]
+
+    def find_table(self, name: Name) -> LakeTable | None:
+        exact, exists = self.resolve_table(name)
+        return table if exists and not (table := self.load(exact)).is_pending else None
+
+    def table(self, name: Name) -> LakeTable:
+        if table := self.find_table(name):
+            return table
+        if stream := self.find(Stream, name):
+            raise SqlError(f"{stream.name} is a stream, and this takes a table.", offset=name.offset)
+        raise self.missing("Table", name, "SHOW TABLES")
+
+    def find(self, cls: type[N], name: Name) -> N | None:
+        """A stream or a task. This asks no catalog."""
+        parts = (*self._object_schema(self.qualify(name).qualifier), name.last)
+        written = ObjectName(tuple(part.text for part in parts[:-1]), name.last.text)
+        found = [
+            record
+            for record in self.state.scan(cls, cls.spelled_like(written))
+            if all(map(Ident.matches, parts, (*record.name.schema, record.name.name)))
+        ]
+        if len(found) > 1:
+            raise ambiguous(
+                cls.kind, name.last, (f'{record.name.schema_name}."{record.name.name}"' for record in found)
+            )
+        return found[0] if found else None
+
+    def require(self, cls: type[N], name: Name) -> N:
+        if found := self.find(cls, name):
+            return found
+        raise self.missing(cls.kind.title(), name, f"SHOW {cls.kind.upper()}S")
+
+    def name_for(self, cls: type[N], name: Name) -> ObjectName:
+        """The name under which to create or replace a stream or a task."""
+        if existing := self.find(cls, name):
+            return existing.name
+        return ObjectName(self.object_schema(self.qualify(name).qualifier), name.last.stored)
+
+    def object_schema(self, qualifier: Schema) -> tuple[str, ...]:
+        catalog, namespace = self.catalogs.resolve_schema(qualifier)
+        return namespace if catalog == self.catalogs.default_name else (catalog, *namespace)
+
+    def missing(self, kind: str, name: Name, listing: str) -> NotFoundError:
+        return NotFoundError(
+            f"{kind} {self.qualify(name)} does not exist. {listing} lists those that do.", offset=name.offset
+        )
+
+    def _object_schema(self, qualifier: Schema) -> Schema:
+        catalog, rest = self.catalogs.split_catalog(qualifier)
+        return rest if catalog == self.catalogs.default_name else qualifier

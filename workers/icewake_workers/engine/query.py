@@ -1,0 +1,141 @@
+"""Running one query: its sources are bound to relations, and the rest is left to DuckDB."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import pyarrow as pa
+from sqlglot import exp
+
+from icewake_shared.names import ObjectName
+from icewake_shared.syntax.tasks import is_has_data
+from icewake_shared.syntax.tokens import DIALECT
+from icewake_workers.context import Context
+from icewake_workers.engine import casing, pushdown
+from icewake_workers.engine.relations import Relation
+from icewake_workers.engine.rewrites import REWRITES
+from icewake_workers.engine.sandbox import INTERNAL, Answer, Sandbox
+from icewake_workers.engine.sources import Sources, sources_in
+from icewake_workers.lake.table import LakeTable
+from icewake_workers.streams.gate import call_has_data
+from icewake_workers.streams.pending import Batch
+
+# A key of `meta`, on the table node that stands for a statement's target.
+TARGET = "icewake_target"
+_MAX_NAME = 200
+
+
+class Query:
+    """`consumed` fixes the streams' batches. Without it, streams are previewed."""
+
+    def __init__(
+        self,
+        context: Context,
+        tree: exp.Expr,
+        consumed: Sequence[Batch] | None = None,
+        target: Relation | None = None,
+    ) -> None:
+        self._context = context
+        self._tree = tree = tree.copy()
+        _name_outputs(tree)
+        batches: Mapping[ObjectName, Batch] | None = None if consumed is None else {b.stream.name: b for b in consumed}
+        sources = Sources(context, tree, batches)
+        self._bound = [
+            (node, target if target and node.meta.get(TARGET) else sources.relation_for(node))
+            for node in sources_in(tree)
+        ]
+        self.relations = [relation for _, relation in self._bound]
+
+    def reads(self, table: LakeTable) -> bool:
+        return any(relation.table and relation.table.uuid == table.uuid for relation in self.relations)
+
+    def run(self, sandbox: Sandbox) -> Answer:
+        tree = self._tree
+        self._answer_session_functions()
+        _give_aliases(tree, [node for node, _ in self._bound])
+        renames = casing.settle_case(tree, [relation.schema for relation in self.relations])
+        nodes = [_point_at(node, f"{INTERNAL}{number}") for number, (node, _) in enumerate(self._bound)]
+        for node, relation in zip(nodes, self.relations, strict=True):
+            self._register(sandbox, node, relation, renames)
+        for rewrite in REWRITES:
+            rewrite(tree)
+        answer = sandbox.run(tree)
+        names = [casing.restore(name) for name in answer.schema.names]
+        if names == answer.schema.names:
+            return answer
+        schema = pa.schema([field.with_name(name) for field, name in zip(answer.schema, names, strict=True)])
+        return Answer(schema, answer.types, (batch.rename_columns(names) for batch in answer.batches))
+
+    def _answer_session_functions(self) -> None:
+        for node in list(self._tree.find_all(exp.Anonymous, exp.CurrentSchema, exp.CurrentDatabase)):
+            if isinstance(node, exp.CurrentSchema):
+                node.replace(exp.Literal.string(".".join(part.stored for part in self._context.schema)))
+            elif isinstance(node, exp.CurrentDatabase):
+                node.replace(exp.Literal.string(self._context.catalogs.default_name))
+            elif is_has_data(node):
+                node.replace(exp.Boolean(this=call_has_data(self._context, node)))
+
+    def _register(self, sandbox: Sandbox, node: exp.Table, relation: Relation, renames: dict[str, str]) -> None:
+        every = relation.schema.names
+        columns = every if renames.keys() & every else pushdown.needed_columns(self._tree, node, every)
+        conditions = pushdown.conditions_on(node, relation.table.schema.fields) if relation.table else []
+        fields = [relation.schema.field(name).with_name(renames.get(name, name)) for name in columns]
+        schema = pa.schema(fields or [(f"{INTERNAL}none", pa.null())])  # DuckDB wants at least one column
+
+        def read() -> Iterator[pa.RecordBatch]:
+            for batch in relation.read(self._context.executor, columns, conditions):
+                yield pa.RecordBatch.from_arrays(batch.columns or [pa.nulls(batch.num_rows)], schema=schema)
+
+        sandbox.register(node.name, schema, read)
+
+
+def _name_outputs(tree: exp.Expr) -> None:
+    """A computed column is named by its text, before any rewrite changes that."""
+    while isinstance(tree, exp.SetOperation | exp.Subquery):
+        tree = tree.this
+    if isinstance(tree, exp.Select):
+        named = (exp.Alias, exp.Column, exp.Star, exp.Dot, exp.Columns)
+        tree.set(
+            "expressions",
+            [
+                output
+                if isinstance(output, named)
+                else exp.Alias(
+                    this=output, alias=exp.to_identifier(output.sql(DIALECT).lower()[:_MAX_NAME], quoted=True)
+                )
+                for output in tree.expressions
+            ],
+        )
+
+
+def _give_aliases(tree: exp.Expr, sources: Sequence[exp.Expr]) -> None:
+    """Keep `orders.id` and `mart.orders.id` working once the tables go by internal names."""
+    bare = [node for node in sources if isinstance(node, exp.Table) and not node.alias]
+    namesakes = Counter((id(node.parent_select), node.name.lower()) for node in bare)
+    aliases: dict[int, list[tuple[list[str], exp.Identifier]]] = {}
+    for node in bare:
+        parts = [part.name.lower() for part in node.parts]
+        clash = namesakes[id(node.parent_select), parts[-1]] > 1
+        alias = exp.to_identifier(".".join(parts), quoted=True) if clash else node.parts[-1].copy()
+        node.set("alias", exp.TableAlias(this=alias))
+        aliases.setdefault(id(node.parent_select), []).append((parts, alias))
+    for column in list(tree.find_all(exp.Column)):
+        qualifier = [part.name.lower() for part in column.parts[:-1]]
+        select = column.parent_select if len(qualifier) > 1 else None
+        while select:
+            # Either name may be the longer one: the schema is optional in FROM, and the catalog in both.
+            fits = [
+                (min(len(parts), len(qualifier)), alias)
+                for parts, alias in aliases.get(id(select), ())
+                if all(a == b for a, b in zip(reversed(parts), reversed(qualifier), strict=False))
+            ]
+            if fits:
+                column.replace(exp.Column(this=column.this, table=max(fits, key=lambda fit: fit[0])[1].copy()))
+                break
+            select = select.parent_select
+
+
+def _point_at(node: exp.Table | exp.TableFromRows, name: str) -> exp.Table:
+    kept = {key: node.args.get(key) for key in ("alias", "joins", "laterals", "pivots", "sample")}
+    table = exp.Table(this=exp.to_identifier(name), **kept)
+    node.replace(table)
+    return table

@@ -1,0 +1,103 @@
+"""What a FROM clause can name, each able to give some of its columns."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import pyarrow as pa
+from pyiceberg.types import NestedField
+
+from icewake_workers.delta.changes import Changes
+from icewake_workers.delta.executor import Executor
+from icewake_workers.delta.units import ReadUnit, cut
+from icewake_workers.engine.sandbox import INTERNAL
+from icewake_workers.lake.arrow import arrow_schema
+from icewake_workers.lake.files import FileSource, ReadStats
+from icewake_workers.lake.filters import Condition
+from icewake_workers.lake.scan import Slice, plan_scan, read_slice
+from icewake_workers.lake.table import LakeTable
+
+# A target row's address: the number of its slice, shifted by POSITION_BITS, plus its position in the file.
+ROW_ADDRESS = f"{INTERNAL}row"
+POSITION_BITS = 40
+
+Batches = Iterator[pa.RecordBatch]
+
+
+class Relation(Protocol):
+    schema: pa.Schema
+    table: LakeTable | None = None
+
+    def read(self, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]) -> Batches:
+        """Rows that fail a condition may be left out, and need not be."""
+
+
+def _fields(table: LakeTable, columns: Sequence[str]) -> tuple[NestedField, ...]:
+    return tuple(field for field in table.schema.fields if field.name in columns)
+
+
+class TableScan(Relation):
+    """One snapshot of a table, under the table's current schema."""
+
+    table: LakeTable
+
+    def __init__(self, table: LakeTable, snapshot_id: int | None) -> None:
+        self.table = table
+        self.schema = arrow_schema(table.schema.fields)
+        self._snapshot_id = snapshot_id
+
+    def read(self, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]) -> Batches:
+        source, fields = FileSource.of(self.table), _fields(self.table, columns)
+        pieces = cut(plan_scan(self.table, self._snapshot_id, conditions))
+        return executor.run_locally(
+            [ReadUnit(source, slices, fields, None, tuple(conditions), share) for slices, share in pieces]
+        )
+
+
+class _AddressedUnit:
+    def __init__(self, unit: ReadUnit, numbers: dict[Slice, int]) -> None:
+        self._unit = unit
+        self._numbers = numbers
+
+    def run(self, stats: ReadStats) -> Batches:
+        unit = self._unit
+        for piece in unit.slices:
+            for rows in read_slice(unit.source, piece, unit.fields, stats, unit.conditions, unit.share):
+                addresses = pa.array(rows.positions() + (self._numbers[piece] << POSITION_BITS))
+                yield pa.record_batch([*rows.batch.columns, addresses], names=[*rows.batch.schema.names, ROW_ADDRESS])
+
+
+class TargetScan(Relation):
+    """The target of UPDATE, DELETE or MERGE, with each row's address. `slices` is set once it is read."""
+
+    table: LakeTable
+
+    def __init__(self, table: LakeTable) -> None:
+        self.table = table
+        self.schema = arrow_schema(table.schema.fields).append(pa.field(ROW_ADDRESS, pa.int64()))
+        self.slices: list[Slice] = []
+
+    def read(self, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]) -> Batches:
+        self.slices = plan_scan(self.table, self.table.head, conditions)
+        numbers = {piece: number for number, piece in enumerate(self.slices)}
+        source, fields = FileSource.of(self.table), _fields(self.table, columns)
+        units = (ReadUnit(source, slices, fields, None, tuple(conditions), share) for slices, share in cut(self.slices))
+        return executor.run_locally([_AddressedUnit(unit, numbers) for unit in units])
+
+
+class ChangeScan(Relation):
+    def __init__(self, changes: Changes) -> None:
+        self.changes = changes
+        self.table = changes.table
+        self.schema = changes.schema
+
+    def read(self, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]) -> Batches:
+        return self.changes.read(executor, columns, conditions)
+
+
+class InMemory(Relation):
+    def __init__(self, rows: pa.Table) -> None:
+        self.schema = rows.schema
+        self._rows = rows
+
+    def read(self, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]) -> Batches:
+        return (batch.select(columns) for batch in self._rows.to_batches())

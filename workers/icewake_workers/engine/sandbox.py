@@ -1,0 +1,172 @@
+"""One statement's DuckDB. It sees the relations that are registered with it, and nothing of the machine."""
+
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import duckdb
+import pyarrow as pa
+from sqlglot import ErrorLevel, exp
+from sqlglot import errors as sqlglot_errors
+
+from icewake_shared.errors import DataError, IcewakeError, LimitError, SqlError, UnsupportedError
+from icewake_workers.delta.executor import Executor
+
+INTERNAL = "__icewake_"
+_RESULT_BATCH_ROWS = 65_536
+_LOCKED_DOWN = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "allow_community_extensions": False,
+    "allow_persistent_secrets": False,
+    "python_enable_replacements": False,
+    "ieee_floating_point_ops": False,  # so that 1/0 is an error and not infinity
+}
+_DATA_ERRORS = (duckdb.DataError, duckdb.InvalidInputException)
+_DUCKDB_ADVICE = re.compile(r"\s*(Use TRY\(|You might need|Candidate functions|Use \"SET|LINE \d+:).*", re.DOTALL)
+
+
+@dataclass
+class Answer:
+    schema: pa.Schema
+    types: list[Any]  # DuckDB's own, which tell JSON and UUID from text
+    batches: Iterator[pa.RecordBatch]
+
+
+class _Scannable:
+    """DuckDB scans a relation once for each mention, and each scan needs a reader of its own."""
+
+    def __init__(self, schema: pa.Schema, open_reader: Callable[[], Iterator[pa.RecordBatch]]) -> None:
+        self._schema = schema
+        self._open_reader = open_reader
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.RecordBatchReader.from_batches(self._schema, self._open_reader()).__arrow_c_stream__()
+
+
+class Sandbox:
+    def __init__(self, executor: Executor, *, for_writing: bool = False) -> None:
+        self._folder = tempfile.mkdtemp(prefix="icewake-")
+        self._failure: BaseException | None = None
+        self._readers: list[Generator[pa.RecordBatch, None, None]] = []
+        self._lock = threading.Lock()
+        sizing = {"threads": executor.threads, "memory_limit": f"{executor.memory // 2}B"}
+        own = {"temp_directory": self._folder, "arrow_large_buffer_size": for_writing}
+        self.connection = duckdb.connect(config=_LOCKED_DOWN | sizing | own)  # type: ignore[arg-type]
+        self.connection.execute(
+            "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;"
+            "SET enable_external_access = false; SET lock_configuration = true"
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.interrupt()
+        self.connection.close()
+        for reader in self._readers:
+            if not reader.gi_running:  # type: ignore[attr-defined]
+                reader.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def register(self, name: str, schema: pa.Schema, read: Callable[[], Iterator[pa.RecordBatch]]) -> None:
+        def guarded() -> Generator[pa.RecordBatch, None, None]:
+            try:
+                yield from read()
+            except Exception as error:
+                self._failure = self._failure or error  # DuckDB would pass on only its text
+                raise
+
+        def open_reader() -> Iterator[pa.RecordBatch]:
+            self._readers.append(reader := guarded())
+            return reader
+
+        self.connection.register(name, _Scannable(schema, open_reader))
+
+    def run(self, tree: exp.Expr) -> Answer:
+        try:
+            sql = tree.sql("duckdb", identify=True, unsupported_level=ErrorLevel.RAISE)
+        except sqlglot_errors.UnsupportedError as error:
+            raise UnsupportedError(f"{str(error).replace(' in DuckDB', '').rstrip('.')}.") from None
+        with self._translated(tree):
+            statements = self.connection.extract_statements(sql)
+            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+                raise UnsupportedError("Only a query can stand here.")
+            relation = self.connection.sql(sql)
+            types = relation.types
+            reader = relation.to_arrow_reader(_RESULT_BATCH_ROWS)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with self._translated(tree):
+                yield from reader
+
+        return Answer(reader.schema, types, batches())
+
+    def apply(self, array: pa.Array, build: Callable[[Any, duckdb.DuckDBPyConnection], Any]) -> pa.Array:
+        """Evaluate an expression over one array, even while a query is streaming. Raises DuckDB's own errors."""
+        with self._lock:
+            cursor = self.connection.cursor()
+        with cursor:
+            rows = cursor.from_arrow(pa.table({"value": array}))
+            result = rows.select(build(duckdb.ColumnExpression("value"), cursor)).to_arrow_table()
+            return result.column(0).combine_chunks()
+
+    @contextmanager
+    def _translated(self, tree: exp.Expr) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            if self._failure:
+                raise self._failure from None
+            raise _translate(error, tree) from None
+        except RuntimeError as error:
+            if "interrupted" in str(error):  # DuckDB's word for Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
+
+
+def reason_of(error: Exception) -> str:
+    """DuckDB's message, without its name for the error or its advice on settings that users cannot change."""
+    text = _DUCKDB_ADVICE.sub("", re.sub(r"^[\w ]+ Error: ", "", str(error)))
+    text = re.sub(rf',? ?"(?:[^"]*\.)?{INTERNAL}\w+"', "", text)
+    return " ".join(text.split()).removesuffix("Candidate bindings:").rstrip(".! ")[:1000]
+
+
+def _translate(error: Exception, tree: exp.Expr) -> IcewakeError:
+    if "Out of Memory" in str(error):
+        return LimitError("The statement needs more memory than it may use. Raise ICEWAKE_MEMORY_LIMIT.")
+    if "Max expression depth" in str(error):
+        return LimitError("An expression is nested more than 1,000 deep. Use IN, a join, or several statements.")
+    reason = reason_of(error)
+    column = re.match(r'Referenced column "(.*?)" (?:was )?not found.*?(?:Candidate bindings: (.*))?$', reason)
+    function = re.match(r"\w+ Function with name \"?(.*?)\"? (?:does not exist|is not in the catalog)", reason)
+    if column:
+        reason = f"Column {column[1]} does not exist" + (f". Did you mean {column[2]}?" if column[2] else "")
+    elif function:
+        reason = f"The function {function[1].upper()} does not exist, or is not supported"
+    named = [function[1]] if function else re.findall(r'"(.*?)"', str(error).partition("\n")[0])
+    is_data = isinstance(error, _DATA_ERRORS) or not isinstance(error, duckdb.Error)
+    return (DataError if is_data else SqlError)(
+        reason + ("" if reason.endswith("?") else "."), offset=_find(tree, named)
+    )
+
+
+def _find(tree: exp.Expr, names: list[str]) -> int | None:
+    """Where the user wrote the last of the names that a message quotes."""
+    for name in reversed(names):
+        places = [
+            node.meta["start"]
+            for node in tree.find_all(exp.Identifier, exp.Anonymous)
+            if node.name.lower() == name.lower() and "start" in node.meta
+        ]
+        if places:
+            return int(min(places))
+    return None

@@ -1,0 +1,119 @@
+"""Finding the things that a statement reads, and turning each into a relation."""
+
+from collections.abc import Iterator, Mapping
+
+from sqlglot import exp
+
+from icewake_shared.errors import SqlError, UnsupportedError
+from icewake_shared.model.stream import Position, Stream
+from icewake_shared.names import ObjectName
+from icewake_shared.syntax.statements import Point
+from icewake_shared.syntax.tokens import DIALECT
+from icewake_shared.syntax.trees import ident_of, name_of, offset_of, point_of
+from icewake_workers.consume.recovery import as_previewed
+from icewake_workers.context import Context
+from icewake_workers.delta.changes import Changes
+from icewake_workers.engine import points, task_history
+from icewake_workers.engine.relations import ChangeScan, InMemory, Relation, TableScan
+from icewake_workers.streams.pending import Batch, next_batch
+
+RUNS_TABLE = "task_runs"
+_HARMLESS_GENERATORS = (exp.Explode, exp.Unnest, exp.Generator, exp.GenerateSeries)
+
+
+def sources_in(tree: exp.Expr) -> list[exp.Table | exp.TableFromRows]:
+    """Every mention of a stored or built-in relation. All other table functions are refused."""
+    found: list[exp.Table | exp.TableFromRows] = []
+    for node in tree.find_all(exp.Table, exp.TableFromRows, exp.Lateral, bfs=False):
+        inner = node.this
+        if isinstance(node, exp.Table) and isinstance(node.parts[-1] if node.parts else None, exp.Identifier):
+            found += [] if _names_a_cte(node) else [node]
+        elif isinstance(node, exp.TableFromRows) and _history_call(node):
+            found.append(node)
+        elif not isinstance(inner, (*_HARMLESS_GENERATORS, exp.Subquery, exp.TableFromRows)):
+            shown = (inner or node).sql(DIALECT).partition("(")[0][:80]
+            raise UnsupportedError(
+                f"{shown} cannot be read here. FROM takes tables, streams and TASK_HISTORY.", offset=offset_of(node)
+            )
+    return found
+
+
+def _history_call(node: exp.TableFromRows) -> exp.Expr | None:
+    call = node.this.expression if isinstance(node.this, exp.Dot) else node.this
+    return call if isinstance(call, exp.Anonymous) and call.name.upper() == "TASK_HISTORY" else None
+
+
+def _visible_ctes(node: exp.Expr) -> Iterator[exp.CTE]:
+    while parent := node.parent:
+        if isinstance(parent, exp.With):
+            yield from parent.expressions[: (node.index or 0) + bool(parent.args.get("recursive"))]
+        elif (clause := parent.args.get("with_")) and clause is not node:
+            yield from clause.expressions
+        node = parent
+
+
+def _names_a_cte(table: exp.Table) -> bool:
+    if len(table.parts) > 1:
+        return False
+    written = ident_of(table.this)
+    return any(written.matches(ident_of(cte.args["alias"].this).stored) for cte in _visible_ctes(table))
+
+
+def streams_in(context: Context, tree: exp.Expr) -> list[Stream]:
+    """The streams that a statement reads, each once. A statement's target is not read."""
+    target = tree.this if isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge) else None
+    target = target.this if isinstance(target, exp.Schema) else target
+    tables = (node for node in sources_in(tree) if isinstance(node, exp.Table) and node is not target)
+    found = (context.find(Stream, name_of(table)) for table in tables)
+    return list({stream.name: stream for stream in found if stream}.values())
+
+
+class Sources:
+    """Every stream is read before any table is loaded, so no watermark is ahead of the table that we see."""
+
+    def __init__(self, context: Context, tree: exp.Expr, consumed: Mapping[ObjectName, Batch] | None) -> None:
+        self._context = context
+        self._point_streams = {
+            id(node): points.stream_at(context, point_of(node)) for node in tree.find_all(exp.HistoricalData)
+        }
+        if consumed is None:
+            streams = [as_previewed(context.runtime, stream) for stream in streams_in(context, tree)]
+            consumed = {stream.name: next_batch(context, stream) for stream in streams}
+        self._batches = consumed
+
+    def relation_for(self, node: exp.Table | exp.TableFromRows) -> Relation:
+        context = self._context
+        if isinstance(node, exp.TableFromRows):
+            return InMemory(task_history.task_history(context, _history_call(node) or node))
+        name = name_of(node)
+        if node.args.get("version"):
+            raise UnsupportedError("FOR ... AS OF is not supported. Use AT(...).", offset=name.offset)
+        if (stream := context.find(Stream, name)) and stream.name in self._batches:
+            if node.args.get("when") or node.args.get("changes"):
+                raise SqlError(f"{stream.name} is a stream: AT, BEFORE and CHANGES take a table.", offset=name.offset)
+            return ChangeScan(self._batches[stream.name].changes)
+        table = context.find_table(name)
+        if table is None:
+            if not name.qualifier and name.last.matches(RUNS_TABLE):
+                return InMemory(task_history.task_runs(context))
+            raise context.missing("Table or stream", name, "SHOW TABLES or SHOW STREAMS")
+
+        def position(clause: exp.HistoricalData) -> Position:
+            point: Point = point_of(clause)
+            return points.resolve(context, point, table, self._point_streams[id(clause)])
+
+        def snapshot(clause: exp.HistoricalData | None) -> int | None:
+            found = position(clause).snapshot_id if clause else table.head
+            return found and table.snapshot(found).snapshot_id
+
+        changes = node.args.get("changes")
+        if changes is None:
+            return TableScan(table, snapshot(node.args.get("when")))
+        information, start = changes.text("information").upper(), changes.args.get("at_before")
+        if information not in ("DEFAULT", "APPEND_ONLY") or not start or start.this == "END":
+            raise SqlError(
+                "CHANGES is written CHANGES(INFORMATION => DEFAULT or APPEND_ONLY) AT(...) [END(...)].",
+                offset=name.offset,
+            )
+        end = snapshot(changes.args.get("end"))
+        return ChangeScan(Changes.checked(table, position(start), end, append_only=information == "APPEND_ONLY"))

@@ -1,0 +1,90 @@
+"""Carrying out one run of a task. Celery workers and embedded threads call the same function."""
+
+import logging
+from collections.abc import Sequence
+
+from icewake_shared.errors import IcewakeError, SqlError, StateError, redact
+from icewake_shared.model.claim import Claim, Step
+from icewake_shared.model.run import Outcome, Run, RunState
+from icewake_shared.model.stream import Stream
+from icewake_shared.names import ObjectName
+from icewake_shared.state import runs
+from icewake_shared.state.leases import keep_alive, process_name
+from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.parser import parse_body
+from icewake_workers.consume import recovery
+from icewake_workers.context import Context, schema_of
+from icewake_workers.engine.sources import streams_in
+from icewake_workers.runtime import Runtime
+from icewake_workers.statements.dispatch import execute
+
+log = logging.getLogger(__name__)
+
+
+def failure(error: Exception) -> Outcome:
+    if isinstance(error, IcewakeError):
+        return Outcome(state=RunState.FAILED, error_code=error.code, error_message=str(error))
+    log.error("A fault in Icewake itself failed a run.", exc_info=error)
+    message = redact(f"Internal error: {type(error).__name__}: {error}")
+    return Outcome(state=RunState.FAILED, error_code=IcewakeError.code, error_message=message)
+
+
+def execute_run(runtime: Runtime, run_id: str) -> None:
+    """Does nothing if the run is not there for the taking, so a duplicate message is harmless."""
+    state, lease = runtime.state, runtime.settings.lease_seconds
+    run = state.transact(lambda tx: runs.take(tx, run_id, process_name(), lease))
+    if run is None:
+        return
+    executors: set[str] = set()
+    with keep_alive(lambda: state.transact(lambda tx: runs.renew(tx, run, lease)), lease):
+        try:
+            _run_body(runtime, run, executors)
+            outcome = Outcome(state=RunState.SUCCEEDED)
+        except StateError:
+            raise  # not the task's fault: its lease will run out, and it will be rescued
+        except Exception as error:
+            outcome = failure(error)
+    state.transact(lambda tx: runs.finish(tx, run, outcome, "ray" if "ray" in executors else "local"))
+    log.info("Task %s %s. %s", run.task.name, outcome.state.lower(), outcome.error_message or "")
+
+
+def _run_body(runtime: Runtime, run: Run, executors: set[str]) -> None:
+    task, schema = run.task, schema_of(run.task.name)
+    body = parse_body(task.body)
+    _refuse_double_consumption(Context(runtime, schema), task.name, body)
+    for ordinal in range(_statements_done(runtime, run), len(body)):
+        step = Step(task=task.name, task_id=task.id, run_id=run.id, attempt=run.attempt, ordinal=ordinal)
+        context = Context(runtime, schema, step)
+        execute(context, body[ordinal], task.body)
+        executors.add(context.executor.stats.executor)
+        if _statements_done(runtime, run) <= ordinal:
+            runtime.state.transact(lambda tx, step=step: runs.mark_done(tx, step))  # type: ignore[misc]
+
+
+def _statements_done(runtime: Runtime, taken: Run) -> int:
+    """A claim that an earlier attempt left, or that we could not settle, may hide one more."""
+    run = runtime.state.get(Run, taken.id) or taken
+    if run.attempt == taken.attempt and run.claim_id and (claim := runtime.state.get(Claim, run.claim_id)):
+        recovery.recover(runtime, claim)
+        run = runtime.state.get(Run, taken.id) or taken
+    return run.statements_done
+
+
+def _refuse_double_consumption(context: Context, task: ObjectName, body: Sequence[st.Located]) -> None:
+    consumed: set[ObjectName] = set()
+    for located in body if len(body) > 1 else ():
+        for stream in _consumed_by(context, located.statement):
+            if stream.name in consumed:
+                raise SqlError(
+                    f"Task {task} consumes stream {stream.name} twice, and the second statement would see no rows. "
+                    "Use one MERGE, copy the batch to a staging table first, or create a second stream."
+                )
+            consumed.add(stream.name)
+
+
+def _consumed_by(context: Context, statement: st.Statement) -> list[Stream]:
+    if isinstance(statement, st.ConsumeStream):
+        return list(filter(None, [context.find(Stream, statement.name)]))
+    if isinstance(statement, st.CreateTable) and statement.query:
+        return streams_in(context, statement.query)
+    return streams_in(context, statement.tree) if isinstance(statement, st.Dml) else []

@@ -1,0 +1,1 @@
+"""One file of handlers for each family of statements. `dispatch.execute` picks among them."""

@@ -1,0 +1,176 @@
+"""Schemas, and dropping, listing and describing tables."""
+
+import json
+
+import pyarrow as pa
+
+from icewake_shared.errors import AlreadyExistsError, NotFoundError, SqlError, UnsupportedError
+from icewake_shared.model.stream import Stream
+from icewake_shared.model.task import Task
+from icewake_shared.names import DEFAULT_SCHEMA, Name, ObjectName, TableName, display
+from icewake_shared.syntax import statements as st
+from icewake_workers.consume import recovery
+from icewake_workers.context import Context
+from icewake_workers.engine import types
+from icewake_workers.engine.task_history import MOMENT
+from icewake_workers.lake import history
+from icewake_workers.lake.spool import Spool
+from icewake_workers.lake.table import LakeTable, operation_of, summary_of
+from icewake_workers.statements import output, streams
+
+_TEXT = pa.string()
+_TABLES = pa.schema({"name": _TEXT, "schema_name": _TEXT, "rows": pa.int64(), "bytes": pa.int64(), "comment": _TEXT})
+_COLUMNS = pa.schema(dict.fromkeys(("name", "type", "null?", "primary key", "partitioned by", "comment"), _TEXT))
+_SNAPSHOTS = pa.schema(
+    {
+        "snapshot_id": pa.int64(),
+        "parent_id": pa.int64(),
+        "sequence_number": pa.int64(),
+        "committed_at": MOMENT,
+        "operation": _TEXT,
+        "is_current": pa.bool_(),
+        "on_main": pa.bool_(),
+        "refs": _TEXT,
+        "summary": _TEXT,
+    }
+)
+
+
+def _objects_in(context: Context, schema: tuple[str, ...]) -> list[ObjectName]:
+    names = (ObjectName.from_key(key) for cls in (Stream, Task) for key in context.state.keys(cls))
+    return [name for name in names if name.schema == schema]
+
+
+def _existing_schema(context: Context, name: Name) -> tuple[str, tuple[str, ...]]:
+    """A schema exists if the catalog has it or a stream or task is in it. The default one always does."""
+    catalog, namespace = context.catalogs.resolve_schema(name.parts)
+    exists = namespace == (DEFAULT_SCHEMA,) or context.catalogs.has_namespace(catalog, namespace)
+    if not exists and not _objects_in(context, context.object_schema(name.parts)):
+        raise NotFoundError(f"Schema {name} does not exist. SHOW SCHEMAS lists those that do.", offset=name.offset)
+    return catalog, namespace
+
+
+def use_schema(context: Context, statement: st.UseSchema) -> Spool:
+    _existing_schema(context, statement.name)
+    context.schema = statement.name.parts
+    return output.status(f"Using schema {statement.name}.")
+
+
+def create_schema(context: Context, statement: st.CreateSchema) -> Spool:
+    catalog, namespace = context.catalogs.resolve_schema(statement.name.parts)
+    if context.catalogs.has_namespace(catalog, namespace):
+        if not statement.if_not_exists:
+            raise AlreadyExistsError(f"Schema {display(*namespace)} already exists. Use IF NOT EXISTS.")
+        return output.status(f"Schema {display(*namespace)} already exists, and is left as it is.")
+    context.catalogs.ensure_namespace(catalog, namespace)
+    return output.status(f"Schema {display(*namespace)} created.")
+
+
+def drop_schema(context: Context, statement: st.DropSchema) -> Spool:
+    catalog, namespace = context.catalogs.resolve_schema(statement.name.parts)
+    contents = [
+        *map(str, context.catalogs.tables(catalog, namespace)),
+        *(display(*inner) for inner in context.catalogs.namespaces(catalog, namespace)),
+        *map(str, _objects_in(context, context.object_schema(statement.name.parts))),
+    ]
+    if contents:
+        raise SqlError(f"Schema {statement.name} still holds {', '.join(contents[:5])}. Drop what is in it first.")
+    if not context.catalogs.has_namespace(catalog, namespace):
+        if statement.if_exists:
+            return output.status(f"Schema {statement.name} does not exist, so nothing was dropped.")
+        raise NotFoundError(f"Schema {statement.name} does not exist.", offset=statement.name.offset)
+    with context.catalogs.changing(catalog, f"drop schema {statement.name}") as opened:
+        opened.drop_namespace(namespace)
+    return output.status(f"Schema {display(*namespace)} dropped.")
+
+
+def drop_table(context: Context, statement: st.DropTable) -> Spool:
+    name, listed = context.resolve_table(statement.name)
+    if not listed and statement.if_exists:
+        return output.status(f"Table {name} does not exist, so nothing was dropped.")
+    recovery.resolve_claims_on(context.runtime, context.load(name) if listed else context.table(statement.name))
+    with context.catalogs.changing(name.catalog, f"drop table {name}") as catalog:
+        catalog.drop_table(name.identifier)
+    return output.status(f"Table {name} dropped.")
+
+
+def show_schemas(context: Context, statement: st.ShowSchemas) -> Spool:
+    names = {".".join(namespace) for namespace in context.catalogs.all_namespaces(context.catalogs.default_name)}
+    names |= {ObjectName.from_key(key).schema_name for cls in (Stream, Task) for key in context.state.keys(cls)}
+    rows = ({"name": name} for name in sorted(names | {DEFAULT_SCHEMA}) if output.is_like(name, statement.like))
+    return output.listing(pa.schema({"name": _TEXT}), rows)
+
+
+def show_tables(context: Context, statement: st.ShowTables) -> Spool:
+    catalogs = context.catalogs
+    if statement.schema:
+        schemas = [_existing_schema(context, statement.schema)]
+    else:
+        schemas = [(catalogs.default_name, namespace) for namespace in catalogs.all_namespaces(catalogs.default_name)]
+    names = (
+        name for schema in schemas for name in catalogs.tables(*schema) if output.is_like(name.name, statement.like)
+    )
+    return output.listing(_TABLES, filter(None, (_table_row(context, name) for name in names)))
+
+
+def _table_row(context: Context, name: TableName) -> dict[str, object] | None:
+    row: dict[str, object] = {"name": name.name, "schema_name": ".".join(name.namespace)}
+    try:
+        table = context.catalogs.load_if_exists(name)
+    except UnsupportedError as error:
+        return row | {"comment": error.message}
+    if table is None or table.is_pending:
+        return None
+    return row | _totals(table) | {"comment": table.metadata.properties.get("comment")}
+
+
+def _totals(table: LakeTable) -> dict[str, object]:
+    if table.head is None:
+        return {"rows": 0, "bytes": 0}
+    summary = summary_of(table.snapshots[table.head])
+    totals = {"rows": summary.get("total-records"), "bytes": summary.get("total-files-size")}
+    if summary.get("total-delete-files", "0") != "0":
+        totals["rows"] = None  # the summary counts deleted rows too
+    return {name: int(total) for name, total in totals.items() if total and total.isdecimal()}
+
+
+def describe_table(context: Context, statement: st.DescribeTable) -> Spool:
+    if context.find(Stream, statement.name):
+        return streams.describe_stream(context, st.DescribeStream(statement.name))
+    table = context.table(statement.name)
+    rows = (
+        {
+            "name": field.name,
+            "type": types.sql_name_of(field),
+            "null?": "N" if field.required else "Y",
+            "primary key": "Y" if field.field_id in table.schema.identifier_field_ids else "N",
+            "partitioned by": ", ".join(
+                str(p.transform) for p in table.metadata.spec().fields_by_source_id(field.field_id)
+            )
+            or None,
+            "comment": types.comment_of(field),
+        }
+        for field in table.schema.fields
+    )
+    return output.listing(_COLUMNS, rows)
+
+
+def show_snapshots(context: Context, statement: st.ShowSnapshots) -> Spool:
+    table = context.table(statement.table)
+    on_main = set(history.chain_to(table, table.head).ids())
+    rows = (
+        {
+            "snapshot_id": snapshot.snapshot_id,
+            "parent_id": snapshot.parent_snapshot_id,
+            "sequence_number": snapshot.sequence_number,
+            "committed_at": snapshot.timestamp_ms * 1000,
+            "operation": operation_of(snapshot),
+            "is_current": snapshot.snapshot_id == table.head,
+            "on_main": snapshot.snapshot_id in on_main,
+            "refs": ", ".join(n for n, ref in table.metadata.refs.items() if ref.snapshot_id == snapshot.snapshot_id)
+            or None,
+            "summary": json.dumps(summary_of(snapshot)),
+        }
+        for snapshot in sorted(table.metadata.snapshots, key=lambda it: (it.sequence_number or 0, it.timestamp_ms))
+    )
+    return output.listing(_SNAPSHOTS, rows)

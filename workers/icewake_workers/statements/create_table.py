@@ -1,0 +1,175 @@
+"""CREATE TABLE in all its forms.
+
+Replacing a table is one commit of schema, rows and receipt, and keeps the UUID. A new table that gets rows is first
+created empty and marked as pending, since a claim needs a target to fence. It stays hidden until its rows land, and
+any later CREATE TABLE adopts it.
+"""
+
+from collections.abc import Sequence
+
+from pyiceberg.schema import Schema
+from pyiceberg.table import CreateTableTransaction
+from pyiceberg.types import LongType, NestedField
+from sqlglot import exp
+
+from icewake_shared.errors import AlreadyExistsError, SqlError
+from icewake_shared.model.stream import Stream
+from icewake_shared.names import Name, TableName
+from icewake_shared.syntax import statements as st
+from icewake_workers.consume import protocol
+from icewake_workers.consume.commit import RunAnew, Staged
+from icewake_workers.context import Context
+from icewake_workers.engine import definitions, types
+from icewake_workers.engine.fit import Fitter
+from icewake_workers.engine.query import Query
+from icewake_workers.engine.sandbox import Answer, Sandbox
+from icewake_workers.lake import private
+from icewake_workers.lake.catalogs import check_new_name
+from icewake_workers.lake.commit import NEW_TABLE_PROPERTIES
+from icewake_workers.lake.snapshots import TableChange
+from icewake_workers.lake.spool import Spool
+from icewake_workers.lake.table import PENDING_PROPERTY, LakeTable
+from icewake_workers.lake.writer import Layout
+from icewake_workers.statements import output
+from icewake_workers.statements.dml import OnCreate, TableWrite, row_count, write_rows
+from icewake_workers.streams.pending import Batch
+
+
+def check_table_name_is_free(context: Context, name: Name) -> None:
+    if stream := context.find(Stream, name):
+        raise AlreadyExistsError(f"A stream is already named {stream.name}. Choose another name.", offset=name.offset)
+
+
+def _exists(name: TableName) -> AlreadyExistsError:
+    return AlreadyExistsError(f"Table {name} already exists. Use CREATE OR REPLACE TABLE, or IF NOT EXISTS.")
+
+
+def create_table(context: Context, statement: st.CreateTable) -> Spool:
+    check_table_name_is_free(context, statement.name)
+    name, listed = context.resolve_table(statement.name)
+    kept = output.status(f"Table {name} already exists, and is left as it is.")
+    if statement.if_exists == "keep" and context.find_table(statement.name):
+        return kept
+    if not listed:
+        check_new_name(name.name, "table")
+    try:
+        if listed or statement.query or not _create_empty(context, statement, name):
+            protocol.write(context, _Create(context, statement))
+    except AlreadyExistsError:
+        if statement.if_exists == "keep":
+            return kept
+        raise
+    return output.status(f"Table {name} created.")
+
+
+def _properties(statement: st.CreateTable) -> dict[str, str]:
+    return NEW_TABLE_PROPERTIES | ({} if statement.comment is None else {"comment": statement.comment})
+
+
+def _declared_schema(statement: st.CreateTable) -> Schema:
+    ids = types.fresh_ids()
+    return definitions.schema_for(
+        [definitions.field_for(column, ids) for column in statement.columns], statement.primary_key
+    )
+
+
+def _create_empty(context: Context, statement: st.CreateTable, name: TableName) -> bool:
+    """False if a rival was first."""
+    schema = _declared_schema(statement)
+    spec = definitions.spec_for(schema, statement.partition_by)
+    context.catalogs.ensure_namespace(name.catalog, name.namespace)
+    try:
+        with context.catalogs.changing(name.catalog, f"create table {name}") as catalog:
+            catalog.create_table(name.identifier, schema, partition_spec=spec, properties=_properties(statement))
+    except AlreadyExistsError:
+        return False
+    return True
+
+
+class _Create(TableWrite):
+    def __init__(self, context: Context, statement: st.CreateTable) -> None:
+        super().__init__(context, statement.name, statement.query)
+        self._statement = statement
+        self._draft: CreateTableTransaction | None = None
+
+    def load_target(self) -> LakeTable:
+        name, listed = self.context.resolve_table(self.name)
+        self._draft = None
+        # The columns are not known yet. A draft is the catalog's word on where the files will go.
+        return (
+            self.context.load(name) if listed else self._drafted(name, Schema(NestedField(1, "none", LongType())), ())
+        )
+
+    def _drafted(self, name: TableName, schema: Schema, terms: Sequence[st.PartitionTerm]) -> LakeTable:
+        spec = definitions.spec_for(schema, terms)
+        properties = _properties(self._statement) | {PENDING_PROPERTY: "true"}
+        self.context.catalogs.ensure_namespace(name.catalog, name.namespace)
+        with self.context.catalogs.changing(name.catalog, f"create table {name}") as catalog:
+            self._draft = catalog.create_table_transaction(
+                name.identifier, schema, partition_spec=spec, properties=properties
+            )
+        return LakeTable(private.table_of(self._draft), name)
+
+    def run(self, target: LakeTable, batches: Sequence[Batch], on_create: OnCreate) -> Staged:
+        statement, context = self._statement, self.context
+        if statement.if_exists != "replace" and not target.is_pending:
+            raise _exists(target.name)
+        query = Query(context, statement.query, batches) if statement.query else None
+        with Sandbox(context.executor, for_writing=True) as sandbox:
+            answer = query.run(sandbox) if query else None
+            schema = self._computed_schema(query, answer, sandbox) if query and answer else _declared_schema(statement)
+            if self._draft:
+                target = self._drafted(target.name, schema, statement.partition_by)
+            redefinition = definitions.redefine(target, schema, statement.partition_by, statement.comment)
+            fitter, places = Fitter(sandbox, target.name, redefinition.schema.fields), range(len(schema.fields))
+            rows = (fitter.rows(places, batch.columns, answer.types) for batch in answer.batches) if answer else ()
+            files = write_rows(context, Layout.of(target, redefinition.schema, redefinition.spec), rows, on_create)
+        return Staged(
+            TableChange(files, remove_all=True, redefinition=redefinition), row_count(files), reads_target=True
+        )
+
+    def establish(self, target: LakeTable) -> LakeTable:
+        if self._draft is None:
+            return target
+        try:
+            with self.context.catalogs.changing(target.name.catalog, f"create table {target.name}"):
+                return LakeTable(self._draft.commit_transaction(), target.name)
+        except Exception:
+            if self.context.catalogs.load_if_exists(target.name):  # a rival's, or ours with the reply lost
+                raise RunAnew from None
+            raise
+
+    def _computed_schema(self, query: Query, answer: Answer, sandbox: Sandbox) -> Schema:
+        statement, ids = self._statement, types.fresh_ids()
+        if statement.columns and len(statement.columns) != len(answer.schema):
+            raise SqlError(f"{len(statement.columns)} column(s) are listed, and the query has {len(answer.schema)}.")
+        assert statement.query
+        stored = _stored_columns(query, statement.query)
+        fields = []
+        for index, (name, duck_type) in enumerate(zip(answer.schema.names, answer.types, strict=True)):
+            column = statement.columns[index] if statement.columns else None
+            if column and column.type:
+                fields.append(definitions.field_for(column, ids))
+                continue
+            origin = stored.get(name)
+            if origin and types.same_in_duckdb(origin.field_type, duck_type, sandbox.connection):
+                kind, variant = types.renumbered(origin.field_type, ids), types.is_variant(origin)
+            else:
+                kind, variant = types.from_duckdb(duck_type, ids, name), types.is_json(duck_type)
+            doc = types.with_declared(column and column.comment, types.VARIANT if variant else None)
+            name = column.name.stored if column else name
+            fields.append(NestedField(next(ids), name, kind, required=bool(column and column.not_null), doc=doc))
+        return definitions.schema_for(fields, statement.primary_key)
+
+
+def _stored_columns(query: Query, tree: exp.Expr) -> dict[str, NestedField]:
+    """The columns that can only have come straight from a table, and so keep their Iceberg types."""
+    computed = {node.alias.lower() for node in tree.find_all(exp.Alias)}
+    computed |= {column.name.lower() for alias in tree.find_all(exp.TableAlias) for column in alias.columns}
+    found: dict[str, NestedField] = {}
+    for relation in query.relations:
+        for field in relation.table.schema.fields if relation.table else ():
+            other = found.setdefault(field.name, field)
+            if types.sql_name_of(other) != types.sql_name_of(field):
+                computed.add(field.name.lower())
+    return {name: field for name, field in found.items() if name.lower() not in computed}

@@ -1,0 +1,51 @@
+"""From a statement object to its handler."""
+
+from collections.abc import Callable
+from typing import Any
+
+from icewake_shared.errors import LimitError, NotFoundError, SqlError
+from icewake_shared.syntax import statements as st
+from icewake_workers.context import Context
+from icewake_workers.lake.spool import Spool
+from icewake_workers.statements import alter_table, catalog, create_table, dml, queries, streams, tasks
+
+_HANDLERS: dict[type[st.Statement], Callable[[Context, Any], Spool]] = {
+    st.Query: queries.select,
+    st.ReadChanges: queries.read_changes,
+    st.Dml: dml.run_dml,
+    st.Truncate: dml.truncate,
+    st.CreateTable: create_table.create_table,
+    st.AlterTable: alter_table.alter_table,
+    st.UseSchema: catalog.use_schema,
+    st.CreateSchema: catalog.create_schema,
+    st.DropSchema: catalog.drop_schema,
+    st.DropTable: catalog.drop_table,
+    st.DescribeTable: catalog.describe_table,
+    st.ShowSchemas: catalog.show_schemas,
+    st.ShowTables: catalog.show_tables,
+    st.ShowSnapshots: catalog.show_snapshots,
+    st.CreateStream: streams.create_stream,
+    st.AdvanceStream: streams.advance_stream,
+    st.ResolveStream: streams.resolve_stream,
+    st.ConsumeStream: streams.consume_stream,
+    st.DescribeStream: streams.describe_stream,
+    st.DropStream: streams.drop_stream,
+    st.ShowStreams: streams.show_streams,
+    st.CreateTask: tasks.create_task,
+    st.SwitchTask: tasks.switch_task,
+    st.ExecuteTask: tasks.execute_task,
+    st.DescribeTask: tasks.describe_task,
+    st.DropTask: tasks.drop_task,
+    st.ShowTasks: tasks.show_tasks,
+}
+
+
+def execute(context: Context, located: st.Located, text: str) -> Spool:
+    """`text` is the script that the statement is in, for the line and column of an error."""
+    try:
+        return _HANDLERS[type(located.statement)](context, located.statement)
+    except (SqlError, NotFoundError) as error:
+        raise error.locate(text, located.offset) from None
+    except RecursionError:
+        too_deep = LimitError("The statement is nested too deeply. Use WITH, or split it.")
+        raise too_deep.locate(text, located.offset) from None

@@ -1,0 +1,48 @@
+"""The rows that statements return."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from icewake_workers.context import Context
+from icewake_workers.lake.spool import Spool
+
+
+def spooled(context: Context, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Spool:
+    return Spool(schema, batches, context.executor.memory // 8)
+
+
+class Status(Spool):
+    """One row that says what was done."""
+
+    def __init__(self, message: str) -> None:
+        rows = pa.table({"status": [message]})
+        super().__init__(rows.schema, rows.to_batches(), memory=rows.nbytes)
+        self.message = message
+
+
+def status(message: str) -> Spool:
+    return Status(message)
+
+
+def counts(numbers: Mapping[str, int]) -> Spool:
+    return Spool.of(pa.table({f"number of {what}": [int(count)] for what, count in numbers.items()}))
+
+
+def listing(schema: pa.Schema, rows: Iterable[dict[str, Any]]) -> Spool:
+    return Spool.of(pa.Table.from_pylist(list(rows), schema))
+
+
+def is_like(name: str, pattern: str | None) -> bool:
+    """SHOW's LIKE, which ignores letter case."""
+    if pattern is None:
+        return True
+    parts = [""]
+    for piece in re.findall(r"\\.|.", pattern, re.DOTALL):
+        parts += [""] if piece == "%" else [parts.pop() + ("." if piece == "_" else re.escape(piece[-1]))]
+    # Atomic groups keep a pattern with many % from backtracking for ever.
+    middle = "".join(f"(?>.*?{part})" for part in parts[1:-1])
+    regex = parts[0] + (f"{middle}.*{parts[-1]}" if len(parts) > 1 else "")
+    return re.fullmatch(regex, name, re.IGNORECASE | re.DOTALL) is not None

@@ -1,0 +1,232 @@
+"""Statements on streams."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from icewake_shared.errors import (
+    AlreadyExistsError,
+    IcewakeError,
+    SqlError,
+    StaleStreamError,
+    StreamInDoubtError,
+)
+from icewake_shared.model.claim import Claim
+from icewake_shared.model.record import new_id
+from icewake_shared.model.stream import KeyColumn, Order, Stream
+from icewake_shared.names import Ident
+from icewake_shared.state.records import Transaction
+from icewake_shared.syntax import statements as st
+from icewake_workers.consume import claims, protocol, recovery
+from icewake_workers.context import Context
+from icewake_workers.delta.changes import check_source, key_fields
+from icewake_workers.engine import points
+from icewake_workers.engine.task_history import MOMENT, micros
+from icewake_workers.lake import history
+from icewake_workers.lake.spool import Spool
+from icewake_workers.lake.table import LakeTable
+from icewake_workers.lake.writer import check_writable
+from icewake_workers.statements import output
+from icewake_workers.statements.queries import all_rows
+from icewake_workers.streams import pending, pins
+from icewake_workers.streams.source import load_source
+
+_STREAMS = pa.schema(
+    {
+        "name": pa.string(),
+        "schema_name": pa.string(),
+        "table_name": pa.string(),
+        "mode": pa.string(),
+        "stale": pa.bool_(),
+        "watermark": pa.int64(),
+        "pending_snapshots": pa.int64(),
+        "lag_seconds": pa.float64(),
+        "created_on": MOMENT,
+        "key": pa.string(),
+        "initial_rows_pending": pa.bool_(),
+        "max_snapshots_per_batch": pa.int64(),
+        "pin": pa.bool_(),
+        "in_doubt": pa.bool_(),
+        "problem": pa.string(),
+        "comment": pa.string(),
+    }
+)
+
+
+def create_stream(context: Context, statement: st.CreateStream) -> Spool:
+    name = context.name_for(Stream, statement.name)
+    old = context.state.get(Stream, name.key)
+    if old and statement.if_exists == "replace":
+        _resolve_claim_if_possible(context, old)  # first, as AT (STREAM => ...) may name the stream itself
+    elif old and statement.if_exists == "keep":
+        return output.status(f"Stream {name} already exists, and is left as it is.")
+    if context.resolve_table(statement.name)[1]:
+        raise AlreadyExistsError(f"A table is already named {name}. Choose another name.", offset=statement.name.offset)
+    model = points.stream_at(context, statement.point) if statement.point else None
+    table = context.table(statement.table)
+    check_source(table)
+    if statement.pin:
+        check_writable(table)
+    start = points.resolve(context, statement.point, table, model) if statement.point else table.position(table.head)
+    stream = Stream(
+        id=new_id(),
+        name=name,
+        created_on=time.time(),
+        comment=statement.comment,
+        table=table.name,
+        table_uuid=table.uuid,
+        watermark=start.replace(initial=True) if statement.show_initial_rows and start.snapshot_id else start,
+        append_only=statement.append_only,
+        show_initial_rows=statement.show_initial_rows,
+        key_columns=tuple(KeyColumn(field_id=f.field_id, name=f.name) for f in key_fields(table, statement.key)),
+        max_snapshots_per_batch=statement.max_snapshots_per_batch,
+        pin=statement.pin,
+    )
+
+    def work(tx: Transaction) -> bool:
+        current = tx.get(Stream, name.key)
+        if current and statement.if_exists == "fail":
+            raise AlreadyExistsError(f"Stream {name} already exists. Use CREATE OR REPLACE STREAM, or IF NOT EXISTS.")
+        if current and statement.if_exists == "keep":
+            return False
+        if current and model and model.id == current.id:
+            # It goes on from its own place, so a batch that was consumed meanwhile must not come again.
+            claims.require_unchanged(tx, current.name, model.id, model.order)
+        claims.forget_stream(tx, name)
+        tx.put(stream)
+        return True
+
+    pins.place(context, stream, table)
+    try:
+        created = context.state.transact(work)
+    finally:
+        for each in filter(None, (old, stream)):
+            pins.tidy(context, each)
+    return output.status(f"Stream {name} {'created' if created else 'already exists, and is left as it is'}.")
+
+
+def _resolve_claim_if_possible(context: Context, stream: Stream) -> None:
+    """A stream that is in doubt may still be dropped or replaced."""
+    with suppress(StreamInDoubtError):
+        recovery.read_stream(context.runtime, stream.name)
+
+
+def drop_stream(context: Context, statement: st.DropStream) -> Spool:
+    if statement.if_exists and not context.find(Stream, statement.name):
+        return output.status(f"Stream {context.qualify(statement.name)} does not exist, so nothing was dropped.")
+    stream = context.require(Stream, statement.name)
+    _resolve_claim_if_possible(context, stream)
+    context.state.transact(lambda tx: claims.forget_stream(tx, stream.name))
+    pins.tidy(context, stream)
+    return output.status(f"Stream {stream.name} dropped.")
+
+
+def consume_stream(context: Context, statement: st.ConsumeStream) -> Spool:
+    with protocol.consuming(context, context.require(Stream, statement.name).name) as batch:
+        return all_rows(context, batch.changes)
+
+
+def advance_stream(context: Context, statement: st.AdvanceStream) -> Spool:
+    if statement.if_exists and not context.find(Stream, statement.name):
+        return output.status(f"Stream {context.qualify(statement.name)} does not exist, so nothing was advanced.")
+    stream = recovery.read_stream(context.runtime, context.require(Stream, statement.name).name)
+    try:
+        table = load_source(context, stream)
+    except StaleStreamError:
+        table = context.load(stream.table)  # created anew: the stream now follows the table of that name
+    end = table.head if statement.snapshot_id is None else _checked_end(stream, table, statement.snapshot_id)
+    # From the clock, so that it also outranks receipts that a store which lost writes has forgotten.
+    order = Order(max(time.time_ns() // 1000, stream.order.epoch + 1), 0)
+    changes: dict[str, Any] = {"watermark": table.position(end), "order": order, "table_uuid": table.uuid}
+    if table.uuid != stream.table_uuid:
+        names = [Ident(column.name, quoted=True) for column in stream.key_columns]
+        changes["key_columns"] = tuple(KeyColumn(field_id=f.field_id, name=f.name) for f in key_fields(table, names))
+    pins.place(context, stream.replace(**changes), table)
+    context.state.transact(
+        lambda tx: tx.put(claims.require_unchanged(tx, stream.name, stream.id, stream.order).replace(**changes))
+    )
+    pins.tidy(context, stream)
+    return output.status(f"Stream {stream.name} advanced to {'the empty table' if end is None else f'snapshot {end}'}.")
+
+
+def _checked_end(stream: Stream, table: LakeTable, snapshot_id: int) -> int:
+    table.snapshot(snapshot_id)
+    start = stream.watermark.snapshot_id
+    ahead = history.chain_to(table, table.head, stop_at=start)
+    if snapshot_id not in ahead.ids():
+        raise SqlError(
+            f"Snapshot {snapshot_id} is not between the watermark of {stream.name} and the head of {table.name}. "
+            "To go back, use CREATE OR REPLACE STREAM ... AT (SNAPSHOT => ...)."
+        )
+    return snapshot_id
+
+
+def resolve_stream(context: Context, statement: st.ResolveStream) -> Spool:
+    if statement.if_exists and not context.find(Stream, statement.name):
+        return output.status(f"Stream {context.qualify(statement.name)} does not exist, so nothing was resolved.")
+    stream = context.require(Stream, statement.name)
+    try:
+        recovery.read_stream(context.runtime, stream.name)
+    except StreamInDoubtError:
+        if claim := context.state.get(Claim, stream.claim_id or ""):
+            (claims.settle if statement.applied else claims.release)(context.state, claim)
+            return output.status(
+                f"Stream {stream.name} resolved: its batch {'counts as applied' if statement.applied else 'comes again'}."
+            )
+    raise SqlError(f"Stream {stream.name} is not in doubt, so there is nothing to resolve.")
+
+
+def describe_stream(context: Context, statement: st.DescribeStream) -> Spool:
+    return output.listing(_STREAMS, [_row(context, context.require(Stream, statement.name))])
+
+
+def show_streams(context: Context, statement: st.ShowStreams) -> Spool:
+    streams = [stream for stream in context.state.scan(Stream) if output.is_like(stream.name.name, statement.like)]
+    if statement.schema:
+        schema = context.object_schema(statement.schema.parts)
+        streams = [stream for stream in streams if stream.name.schema == schema]
+    if statement.table:
+        table = context.table(statement.table)
+        streams = [stream for stream in streams if stream.table_uuid == table.uuid or stream.table == table.name]
+    return output.listing(_STREAMS, (_row(context, stream) for stream in sorted(streams, key=lambda it: it.name)))
+
+
+def _row(context: Context, stream: Stream) -> dict[str, Any]:
+    row = {
+        "name": stream.name.name,
+        "schema_name": stream.name.schema_name,
+        "table_name": ".".join(stream.table.identifier),
+        "mode": "APPEND_ONLY" if stream.append_only else "DEFAULT",
+        "stale": False,
+        "watermark": stream.watermark.snapshot_id,
+        "created_on": micros(stream.created_on),
+        "initial_rows_pending": stream.watermark.initial,
+        "max_snapshots_per_batch": stream.max_snapshots_per_batch,
+        "pin": stream.pin,
+        "in_doubt": False,
+        "comment": stream.comment,
+    }
+    try:
+        return row | _progress(context, recovery.as_previewed(context.runtime, stream))
+    except IcewakeError as error:  # one broken stream must not hide the others
+        flags = {"stale": isinstance(error, StaleStreamError), "in_doubt": isinstance(error, StreamInDoubtError)}
+        return row | flags | {"problem": error.message}
+
+
+def _progress(context: Context, stream: Stream) -> dict[str, Any]:
+    table = load_source(context, stream)
+    pending.check_fresh(stream, table)
+    backlog = pending.backlog(stream, table)
+    moments = [snapshot.timestamp_ms / 1000 for snapshot in backlog[:1]] + [
+        stream.created_on
+    ] * stream.watermark.initial
+    key_ids = [column.field_id for column in stream.key_columns] or table.schema.identifier_field_ids
+    return {
+        "table_name": ".".join(table.name.identifier),
+        "watermark": stream.watermark.snapshot_id,
+        "pending_snapshots": len(backlog),
+        "lag_seconds": round(max(0, time.time() - min(moments)), 3) if moments else 0,
+        "key": ", ".join(table.schema.find_column_name(field_id) or "(dropped)" for field_id in key_ids) or None,
+    }

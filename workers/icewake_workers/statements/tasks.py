@@ -1,0 +1,141 @@
+"""Statements on tasks."""
+
+import json
+import time
+from typing import Any
+
+import pyarrow as pa
+
+from icewake_shared.errors import AlreadyExistsError, TaskFailedError
+from icewake_shared.model.record import new_id
+from icewake_shared.model.run import Run, RunState
+from icewake_shared.model.task import DEFAULT_WAREHOUSE, Task, TaskState
+from icewake_shared.names import Name, ObjectName
+from icewake_shared.state import graphs, leases, runs, tasks
+from icewake_shared.state.records import Transaction
+from icewake_shared.syntax import statements as st
+from icewake_workers.context import Context, schema_of
+from icewake_workers.engine import task_history
+from icewake_workers.engine.task_history import MOMENT, micros
+from icewake_workers.lake.spool import Spool
+from icewake_workers.statements import output
+
+_TASKS = pa.schema(
+    {
+        **dict.fromkeys(("name", "schema_name", "state", "warehouse", "schedule", "predecessors"), pa.string()),
+        **dict.fromkeys(("condition", "definition"), pa.string()),
+        "next_scheduled_time": MOMENT,
+        "created_on": MOMENT,
+        "comment": pa.string(),
+        "id": pa.string(),
+    }
+)
+_NO_SCHEDULER = " No scheduler is running: start one with `icewake serve`, or call `icewake tick` regularly."
+
+
+def create_task(context: Context, statement: st.CreateTask) -> Spool:
+    name = context.name_for(Task, statement.name)
+    task = Task(
+        id=new_id(),
+        name=name,
+        created_on=time.time(),
+        comment=statement.comment,
+        body=statement.body,
+        condition=statement.condition,
+        warehouse=statement.warehouse or DEFAULT_WAREHOUSE,
+        schedule=statement.schedule,
+        after=tuple(dict.fromkeys(_parent(context, name, parent) for parent in statement.after)),
+    )
+
+    def work(tx: Transaction) -> bool:
+        if statement.if_exists != "replace" and tx.get(Task, name.key):
+            if statement.if_exists == "fail":
+                raise AlreadyExistsError(f"Task {name} already exists. Use CREATE OR REPLACE TASK, or IF NOT EXISTS.")
+            return False
+        tasks.define(tx, task)
+        return True
+
+    if not context.state.transact(work):
+        return output.status(f"Task {name} already exists, and is left as it is.")
+    return output.status(f"Task {name} created. It is suspended until ALTER TASK {name} RESUME.")
+
+
+def _parent(context: Context, child: ObjectName, parent: Name) -> ObjectName:
+    """A bare name is looked for beside the child first."""
+    beside = None if parent.qualifier else context.find(Task, Name((*schema_of(child), parent.last)))
+    return (beside or context.require(Task, parent)).name
+
+
+def _scheduler_note(context: Context) -> str:
+    return "" if leases.alive(context.state, "scheduler") else _NO_SCHEDULER
+
+
+def switch_task(context: Context, statement: st.SwitchTask) -> Spool:
+    if statement.if_exists and not context.find(Task, statement.name):
+        return output.status(f"Task {context.qualify(statement.name)} does not exist, so nothing was altered.")
+    name = context.require(Task, statement.name).name
+    if not statement.resume:
+        context.state.transact(lambda tx: tasks.suspend(tx, tasks.require(tx, name)))
+        return output.status(f"Task {name} suspended.")
+    context.state.transact(lambda tx: tasks.resume(tx, tasks.require(tx, name), time.time()))
+    return output.status(f"Task {name} resumed.{_scheduler_note(context)}")
+
+
+def drop_task(context: Context, statement: st.DropTask) -> Spool:
+    if statement.if_exists and not context.find(Task, statement.name):
+        return output.status(f"Task {context.qualify(statement.name)} does not exist, so nothing was dropped.")
+    name = context.require(Task, statement.name).name
+    context.state.transact(lambda tx: tasks.drop(tx, tasks.require(tx, name)))
+    return output.status(f"Task {name} dropped.")
+
+
+def execute_task(context: Context, statement: st.ExecuteTask) -> Spool:
+    name = context.require(Task, statement.name).name
+
+    def start(tx: Transaction) -> str:
+        if context.step:  # in the same transaction, so that a rescued run does not start the graph again
+            runs.mark_done(tx, context.step)
+        return graphs.start_by_hand(tx, tasks.require(tx, name), time.time())
+
+    graph_id = context.state.transact(start)
+    if context.drive:
+        context.drive(graph_id, statement.wait)
+    if not (context.drive and statement.wait):
+        return output.status(f"Task {name} is queued as graph run {graph_id}.{_scheduler_note(context)}")
+    finished = context.state.scan(Run, Run.in_graph(graph_id))
+    rows = task_history.as_table(context, finished)
+    for run in finished:
+        if run.state in (RunState.FAILED, RunState.CANCELLED):
+            raise TaskFailedError(f"Task {run.task.name} failed: {run.error_message}", rows.to_pylist())
+    return Spool.of(rows)
+
+
+def describe_task(context: Context, statement: st.DescribeTask) -> Spool:
+    return output.listing(_TASKS, [_row(context.require(Task, statement.name))])
+
+
+def show_tasks(context: Context, statement: st.ShowTasks) -> Spool:
+    schema = context.object_schema(statement.schema.parts) if statement.schema else None
+    found = (
+        task
+        for task in sorted(context.state.scan(Task), key=lambda task: task.name)
+        if output.is_like(task.name.name, statement.like) and schema in (None, task.name.schema)
+    )
+    return output.listing(_TASKS, map(_row, found))
+
+
+def _row(task: Task) -> dict[str, Any]:
+    return {
+        "name": task.name.name,
+        "schema_name": task.name.schema_name,
+        "state": "started" if task.state is TaskState.STARTED else "suspended",
+        "warehouse": task.warehouse,
+        "schedule": task.schedule and task.schedule.text,
+        "predecessors": json.dumps([str(parent) for parent in task.after]),
+        "condition": task.condition,
+        "definition": task.body,
+        "next_scheduled_time": micros(task.due_at),
+        "created_on": micros(task.created_on),
+        "comment": task.comment,
+        "id": task.id,
+    }

@@ -1,0 +1,131 @@
+"""SYSTEM$STREAM_HAS_DATA, and the WHEN conditions made of it. Only metadata is read."""
+
+import operator
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from pyiceberg.table.snapshots import Snapshot
+from sqlglot import exp
+
+from icewake_shared.errors import SqlError
+from icewake_shared.model.stream import Stream
+from icewake_shared.state.records import Transaction
+from icewake_shared.syntax.parser import parse_name
+from icewake_shared.syntax.tasks import is_has_data, stream_argument
+from icewake_shared.syntax.trees import offset_of
+from icewake_workers.context import Context
+from icewake_workers.delta import plan
+from icewake_workers.lake import history
+from icewake_workers.lake.table import LakeTable, operation_of, summary_of
+from icewake_workers.streams import pins
+from icewake_workers.streams.pending import check_fresh
+from icewake_workers.streams.source import load_source
+
+_ADDS_DATA = ("added-data-files", "added-records")
+_REMOVES_DATA = ("deleted-data-files", "deleted-records", "added-delete-files")
+_COMPARISONS: dict[type[exp.Expr], Callable[[Any, Any], Any]] = {
+    exp.EQ: operator.eq,
+    exp.NEQ: operator.ne,
+    exp.LT: operator.lt,
+    exp.LTE: operator.le,
+    exp.GT: operator.gt,
+    exp.GTE: operator.ge,
+}
+
+
+def has_data(context: Context, stream: Stream) -> bool:
+    """May be true for changes that cancel out, and is never wrongly false."""
+    table = load_source(context, stream)
+    start = stream.watermark
+    if start.snapshot_id not in (None, *table.snapshots):
+        context.forget(table.name)  # an earlier gate may have loaded it before the watermark moved
+        table = load_source(context, stream)
+    check_fresh(stream, table)
+    if start.initial:
+        return True
+    if start.snapshot_id == table.head:
+        return False
+    if stream.append_only:
+        chain = plan.inserting_chain(table, start, table.head)
+    else:
+        chain = history.chain_to(table, table.head, stop_at=start.snapshot_id)
+        if chain.base != start.snapshot_id:
+            return True
+    parents = zip(chain.ids(), chain.snapshots, strict=False)
+    if any(_changes_rows(table, parent, snapshot, stream.append_only) for parent, snapshot in parents):
+        return True
+    if chain.base == start.snapshot_id:
+        _move_idle_watermark(context, stream, table)
+    return False
+
+
+def _changes_rows(table: LakeTable, parent: int | None, snapshot: Snapshot, inserts_only: bool) -> bool:
+    if operation_of(snapshot) == "replace":
+        return False
+    summary = summary_of(snapshot)
+    if any(summary.get(name, "0") != "0" for name in _ADDS_DATA + (() if inserts_only else _REMOVES_DATA)):
+        return True
+    if parent is not None and parent not in table.snapshots:
+        return True
+    # A summary's counts are optional, so its silence proves nothing. This is paid once, as the watermark then moves.
+    segment = plan.between(table, table.manifests(parent), table.manifests(snapshot.snapshot_id))
+    return bool(segment.added or (segment.removed and not inserts_only))
+
+
+def _move_idle_watermark(context: Context, stream: Stream, table: LakeTable) -> None:
+    """Keeps an idle stream ahead of expiry. The order stays, as nothing was consumed."""
+    if stream.claim_id:
+        return
+    moved = stream.replace(watermark=table.position(table.head))
+
+    def work(tx: Transaction) -> None:
+        if tx.get(Stream, stream.key) == stream:
+            tx.put(moved)
+
+    pins.place(context, moved, table)
+    context.state.transact(work)
+    pins.tidy(context, stream)
+
+
+def call_has_data(context: Context, call: exp.Expr) -> bool:
+    argument = stream_argument(call)
+    return has_data(context, context.require(Stream, parse_name(argument.name, offset_of(argument))))
+
+
+def is_open(context: Context, condition: exp.Expr) -> bool:
+    return _truth(_evaluate(context, condition)) is True
+
+
+def _evaluate(context: Context, node: exp.Expr) -> Any:
+    if is_has_data(node):
+        return call_has_data(context, node)
+    if isinstance(node, exp.Connector):
+        deciding = isinstance(node, exp.Or)
+        results = {_truth(_evaluate(context, operand)) for operand in node.flatten()}
+        return deciding if deciding in results else None if None in results else not deciding
+    if isinstance(node, exp.Binary):
+        left, right = _evaluate(context, node.left), _evaluate(context, node.right)
+        if isinstance(node, exp.Is):
+            return (left is right) != bool(node.args.get("negate"))
+        if left is None or right is None:
+            return None
+        if isinstance(left, bool) or isinstance(right, bool):
+            left, right = _truth(left), _truth(right)
+        elif type(left) is not type(right):
+            raise SqlError(f"WHEN compares text with a number: {node.sql()}.")
+        return _COMPARISONS[type(node)](left, right)
+    if isinstance(node, exp.Not):
+        return None if (value := _truth(_evaluate(context, node.this))) is None else not value
+    if isinstance(node, exp.Paren):
+        return _evaluate(context, node.this)
+    value = node.to_py()
+    return Decimal(value) if type(value) is int else value
+
+
+def _truth(value: Any) -> bool | None:
+    if isinstance(value, str):
+        if value.lower() not in ("true", "false"):
+            raise SqlError(f"WHEN uses '{value}' as a truth value. Write TRUE or FALSE.")
+        return value.lower() == "true"
+    return None if value is None else bool(value)

@@ -1,0 +1,85 @@
+"""What a stream holds now."""
+
+from dataclasses import dataclass
+
+from pyiceberg.table.snapshots import Snapshot
+
+from icewake_shared.errors import SqlError
+from icewake_shared.model.claim import Move
+from icewake_shared.model.stream import Order, Stream
+from icewake_workers.context import Context
+from icewake_workers.delta import plan
+from icewake_workers.delta.changes import Changes
+from icewake_workers.lake import history
+from icewake_workers.lake.table import LakeTable, operation_of
+from icewake_workers.streams.source import load_source, stale_if_history_is_gone
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A stream as it was read, and the fixed range that consuming it would take."""
+
+    stream: Stream
+    changes: Changes
+
+    @property
+    def range(self) -> tuple[int | None, int | None]:
+        start = self.stream.watermark
+        return None if start.initial else start.snapshot_id, self.changes.end
+
+    @property
+    def is_idle(self) -> bool:
+        return self.stream.watermark.snapshot_id == self.changes.end and not self.stream.watermark.initial
+
+    def move(self) -> Move:
+        order = self.stream.order
+        return Move(
+            stream=self.stream.name,
+            stream_id=self.stream.id,
+            order_before=order,
+            order=Order(order.epoch, order.batch + 1),
+            start=self.range[0],
+            end=self.changes.table.position(self.changes.end),
+        )
+
+
+def next_batch(context: Context, stream: Stream) -> Batch:
+    table = load_source(context, stream)
+    _check_key(stream, table)
+    end = table.head
+    if limit := stream.max_snapshots_per_batch:
+        pending = backlog(stream, table)
+        end = pending[limit - 1].snapshot_id if len(pending) > limit else end
+    key_ids = tuple(column.field_id for column in stream.key_columns)
+    batch = Batch(stream, Changes(table, stream.watermark, end, key_ids, stream.append_only))
+    with stale_if_history_is_gone(stream):
+        _ = batch.changes.segments  # planned now, so that a stale stream fails even a query that reads no row
+    context.ranges[str(stream.name)] = batch.range
+    return batch
+
+
+def backlog(stream: Stream, table: LakeTable) -> list[Snapshot]:
+    """The surviving snapshots on main that the watermark lacks, oldest first, without compactions."""
+    start = stream.watermark.snapshot_id
+    chain = history.since_fork(table, start, table.head) or history.chain_to(table, table.head, stop_at=start)
+    return [snapshot for snapshot in chain.snapshots if operation_of(snapshot) != "replace"]
+
+
+def check_fresh(stream: Stream, table: LakeTable) -> None:
+    """Raise if the stream is stale, without planning its delta."""
+    start = stream.watermark
+    with stale_if_history_is_gone(stream):
+        if stream.append_only:
+            plan.inserting_chain(table, start, table.head)
+        elif not start.initial and start.snapshot_id is not None and start.snapshot_id not in table.snapshots:
+            plan.bridge(table, start, history.chain_to(table, table.head, stop_at=start.snapshot_id))
+
+
+def _check_key(stream: Stream, table: LakeTable) -> None:
+    for column in stream.key_columns:
+        if table.schema.find_column_name(column.field_id) is None:
+            raise SqlError(
+                f"The KEY column {column.name} of stream {stream.name} has been dropped from {table.name}. Choose a "
+                f"new key with CREATE OR REPLACE STREAM {stream.name} ON TABLE {table.name} "
+                f"AT (STREAM => '{stream.name}') KEY = (...)."
+            )
