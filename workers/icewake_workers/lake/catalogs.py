@@ -1,22 +1,21 @@
-"""Catalogs: finding tables by name, loading them, and turning drivers' errors into ours."""
+"""Catalogs: finding tables by name, loading them, and changing what is in them."""
 
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import TypeVar
 
-from pyiceberg import exceptions as iceberg
-from pyiceberg.catalog import Catalog, load_catalog
-from pyiceberg.table import Table
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
+from pyiceberg.catalog import Catalog
+from pyiceberg.exceptions import BadRequestError
+from pyiceberg.partitioning import PartitionSpec
+from pyiceberg.schema import Schema
+from pyiceberg.table import CreateTableTransaction, Table
 
 from icewake_shared.errors import (
     AccessError,
     AlreadyExistsError,
     ConfigError,
-    IcewakeError,
     NotFoundError,
     SqlError,
     StorageError,
@@ -24,66 +23,30 @@ from icewake_shared.errors import (
 )
 from icewake_shared.names import Ident, Name, TableName, display
 from icewake_shared.settings import Settings
-from icewake_shared.state.location import make_home
-from icewake_shared.state.sqlite import BUSY_SECONDS, connect_shared
 from icewake_workers.lake import private
-from icewake_workers.lake.storage import scrub
+from icewake_workers.lake.catalog_faults import is_passing, once, patiently, translate
+from icewake_workers.lake.connections import HOME_CATALOG, is_sql, open_home_catalog, open_named_catalog
 from icewake_workers.lake.table import LakeTable
+
+__all__ = ["HOME_CATALOG", "Catalogs", "check_new_name", "is_passing", "translate"]
 
 T = TypeVar("T")
 
-HOME_CATALOG = "icewake"
-_ATTEMPTS = 4
-_DENIED = (iceberg.ForbiddenError, iceberg.UnauthorizedError, iceberg.OAuthError, PermissionError)
-_PASSING = (iceberg.ServerError, iceberg.ServiceUnavailableError, iceberg.TooManyRequestsError, OSError)
 # Catalogs build a table's location from its name, and some join names with dots.
 _UNSAFE_IN_NAME = re.compile(r"[/\\.#?%\x00-\x1f\x7f]")
-
-
-def is_passing(error: BaseException) -> bool:
-    if isinstance(error, (*_DENIED, FileNotFoundError)):
-        return False
-    return isinstance(error, _PASSING) or type(error).__name__ in ("OperationalError", "InterfaceError")
-
-
-def translate(error: Exception, doing: str, properties: dict[str, Any]) -> IcewakeError:
-    if isinstance(error, IcewakeError):
-        return error
-    if isinstance(error, iceberg.NoSuchTableError | iceberg.NoSuchNamespaceError):
-        return NotFoundError(f"Cannot {doing}: it does not exist.")
-    if isinstance(error, iceberg.TableAlreadyExistsError | iceberg.NamespaceAlreadyExistsError):
-        return AlreadyExistsError(f"Cannot {doing}: the name is taken.")
-    if isinstance(error, _DENIED):
-        return AccessError(f"Cannot {doing}: access is denied. Check the catalog's credentials.")
-    if unknown := re.search(r"Unsupported field type: '?(\w+)", str(error)):
-        return UnsupportedError(f"Cannot {doing}: it has a column of type {unknown[1]}, which is not supported.")
-    reason = scrub(str(error).strip().partition("\n")[0], properties).rstrip(".") or type(error).__name__
-    return StorageError(f"Cannot {doing}: {reason}.")
-
-
-def _open_home_catalog(home: Path) -> Catalog:
-    from pyiceberg.catalog.sql import SqlCatalog
-    from sqlalchemy import URL
-
-    make_home(home)
-    path = home / "catalog.db"
-    with closing(connect_shared(path)):
-        uri = URL.create("sqlite", database=str(path), query={"timeout": str(BUSY_SECONDS)}).render_as_string()
-        # A plain path: in a file:// URL, a # or ? in the home's name would cut it short.
-        return SqlCatalog(HOME_CATALOG, uri=uri, warehouse=str(home / "warehouse"))
 
 
 class Catalogs:
     """The catalog in use, and any other that `.pyiceberg.yaml` names. Each is opened when first needed."""
 
     def __init__(self, settings: Settings, given: Catalog | None = None) -> None:
-        private.reload_configuration()
         self._settings = settings
         self._given = given
-        self._configured = private.configured_catalogs()
+        config = private.reload_configuration()
+        self._configured = {name: config.get_catalog_config(name) or {} for name in config.get_known_catalogs()}
         self.default_name = given.name if given else settings.catalog or HOME_CATALOG
         self._open: dict[str, Catalog] = {self.default_name: given} if given else {}
-        self._lock = threading.Lock()
+        self._opening: dict[str, threading.Lock] = {}
         if not given and settings.catalog and settings.catalog.lower() not in self._configured:
             raise ConfigError(
                 f"No catalog named {settings.catalog} is configured. Describe it in ~/.pyiceberg.yaml, or unset "
@@ -96,15 +59,13 @@ class Catalogs:
 
     def get(self, name: str) -> Catalog:
         # Another process may know the default catalog by another name. Table UUIDs catch a real mix-up.
-        name = name if name in self._configured else self.default_name
-        with self._lock:
+        name = name if name.lower() in self._configured else self.default_name
+        with self._opening.setdefault(name, threading.Lock()):  # one each: a catalog that is down delays no other
             if name not in self._open:
-                own = name == HOME_CATALOG and not self._settings.catalog
-                self._open[name] = _patiently(
-                    lambda: _open_home_catalog(self._settings.home) if own else load_catalog(name),
-                    f"open the catalog {name}",
-                    {},
-                )
+                if name == HOME_CATALOG and not self._settings.catalog:
+                    self._open[name] = open_home_catalog(self._settings.home)
+                else:
+                    self._open[name] = open_named_catalog(name, self._configured[name.lower()])
             return self._open[name]
 
     def close(self) -> None:
@@ -115,15 +76,14 @@ class Catalogs:
     def ask(self, catalog_name: str, doing: str, call: Callable[[Catalog], T]) -> T:
         """Make a call that is safe to repeat."""
         catalog = self.get(catalog_name)
-        return _patiently(lambda: call(catalog), doing, catalog.properties)
+        return patiently(lambda: call(catalog), doing, catalog.properties)
 
-    @contextmanager
-    def changing(self, catalog_name: str, doing: str) -> Iterator[Catalog]:
+    def change(
+        self, catalog_name: str, doing: str, call: Callable[[Catalog], object], is_done: Callable[[], bool]
+    ) -> None:
+        """Make a call that is not safe to repeat. After a passing fault, `is_done` says whether it took effect."""
         catalog = self.get(catalog_name)
-        try:
-            yield catalog
-        except Exception as error:
-            raise translate(error, doing, catalog.properties) from None
+        once(lambda: call(catalog), is_done, doing, catalog.properties)
 
     def load(self, name: TableName) -> LakeTable:
         table: Table = self.ask(name.catalog, f"load table {name}", lambda catalog: catalog.load_table(name.identifier))
@@ -135,9 +95,32 @@ class Catalogs:
         except NotFoundError:
             return None
 
+    def draft(
+        self, name: TableName, schema: Schema, spec: PartitionSpec, properties: dict[str, str]
+    ) -> CreateTableTransaction:
+        """A table that does not exist until the transaction is committed."""
+
+        def stage(catalog: Catalog) -> CreateTableTransaction:
+            # The SQL catalog joins nested names with dots by itself, except here.
+            identifier = (".".join(name.namespace), name.name) if is_sql(catalog) else name.identifier
+            return catalog.create_table_transaction(identifier, schema, partition_spec=spec, properties=properties)
+
+        return self.ask(name.catalog, f"create table {name}", stage)
+
+    def holds(self, name: TableName, uuid: str) -> bool:
+        return (table := self.load_if_exists(name)) is not None and table.uuid == uuid
+
     def namespaces(self, catalog: str, parent: tuple[str, ...] = ()) -> list[tuple[str, ...]]:
+        def children(opened: Catalog) -> list[tuple[str, ...]]:
+            try:
+                return opened.list_namespaces(parent)
+            except BadRequestError:
+                if parent:  # the answer of some catalogs that have only one level
+                    return []
+                raise
+
         try:
-            listed = self.ask(catalog, "list schemas", lambda opened: opened.list_namespaces(parent))
+            listed = self.ask(catalog, f"list the schemas of catalog {catalog}", children)
         except NotFoundError:
             return []
         return sorted(tuple(namespace) for namespace in listed if len(namespace) > len(parent))
@@ -181,16 +164,17 @@ class Catalogs:
         return namespace in self.namespaces(catalog, namespace[:-1])
 
     def ensure_namespace(self, catalog: str, namespace: tuple[str, ...]) -> None:
-        for depth in range(1, len(namespace) + 1):
-            level = namespace[:depth]
-            if not self.has_namespace(catalog, level):
-                check_new_name(level[-1], "schema")
-                try:
-                    with self.changing(catalog, f"create schema {display(*level)}") as opened:
-                        opened.create_namespace(level)
-                except (AlreadyExistsError, StorageError):
-                    if not self.has_namespace(catalog, level):  # otherwise a rival has just made it
-                        raise
+        if not namespace or self.has_namespace(catalog, namespace):
+            return
+        check_new_name(namespace[-1], "schema")
+        self.ensure_namespace(catalog, namespace[:-1])
+        try:
+            self.ask(catalog, f"create schema {display(*namespace)}", lambda opened: opened.create_namespace(namespace))
+        except AlreadyExistsError:
+            pass  # a rival's, or ours with the reply lost
+        except StorageError:
+            if not self.has_namespace(catalog, namespace):  # a SQL catalog reports the race as a duplicate key
+                raise
 
     def find_by_uuid(self, last_known: TableName, uuid: str, limit: int = 1000) -> LakeTable | None:
         """Look for a table that another engine has renamed, starting with its old neighbours."""
@@ -202,22 +186,14 @@ class Catalogs:
                 with suppress(NotFoundError, AccessError, UnsupportedError):
                     if (table := self.load(name)).uuid == uuid:
                         return table
+        if catalog != self.default_name and catalog.lower() not in self._configured:
+            raise ConfigError(
+                f"Table {last_known} belongs to the catalog {catalog}, which is not configured here. "
+                "Describe it in .pyiceberg.yaml."
+            )
         return None
 
 
 def check_new_name(name: str, kind: str) -> None:
     if unsafe := _UNSAFE_IN_NAME.search(name):
         raise SqlError(f"The name of a new {kind} cannot hold {unsafe[0]!r}, as it becomes a path. Choose another.")
-
-
-def _patiently(call: Callable[[], T], doing: str, properties: dict[str, Any]) -> T:
-    retrying = Retrying(
-        retry=retry_if_exception(is_passing),
-        wait=wait_random_exponential(0.2, 2, min=0.05),
-        stop=stop_after_attempt(_ATTEMPTS),
-        reraise=True,
-    )
-    try:
-        return retrying(call)
-    except Exception as error:
-        raise translate(error, doing, properties) from None

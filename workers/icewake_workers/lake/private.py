@@ -1,12 +1,17 @@
 """Every private pyiceberg name that Icewake relies on. Check each when the pinned version moves."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 from pyiceberg import catalog, manifest
 from pyiceberg.manifest import ManifestEntry, ManifestFile
 from pyiceberg.table import Transaction
 from pyiceberg.table.update import TableRequirement, TableUpdate
+from pyiceberg.utils.config import Config
+
+from icewake_workers.lake.configuration import read_configuration
 
 inherit_from_manifest: Callable[[ManifestEntry, ManifestFile], ManifestEntry] = manifest._inherit_from_manifest
 
@@ -31,10 +36,29 @@ class DeleteManifestWriter(manifest.ManifestWriterV2):
         return super()._meta | {"content": "deletes"}
 
 
-def reload_configuration() -> None:
+def reload_configuration() -> Config:
     """pyiceberg reads `.pyiceberg.yaml` once, at import, which a long-lived process outlives."""
-    catalog._ENV_CONFIG = type(catalog._ENV_CONFIG)()
+    catalog._ENV_CONFIG = read_configuration()
+    return catalog._ENV_CONFIG
 
 
-def configured_catalogs() -> list[str]:
-    return list(catalog._ENV_CONFIG.get_known_catalogs())
+def rest_catalog(name: str, properties: dict[str, Any], timeouts: tuple[float, float]) -> catalog.Catalog:
+    """pyiceberg's own waits for a silent server forever. `timeouts` are seconds to connect, and for a reply."""
+    from pyiceberg.catalog.rest import RestCatalog
+
+    def send(request: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        # It also escapes this name twice, so that a server finds no namespace with a space or an accent.
+        if parent := (options.get("params") or {}).get("parent"):
+            options["params"] = options["params"] | {"parent": unquote(parent)}
+        return request(*args, **options | {"timeout": timeouts})
+
+    class TimedRestCatalog(RestCatalog):
+        def _config_headers(self, session: Any) -> None:
+            # The one hook that sees each new session before its first request.
+            super()._config_headers(session)
+            session.request = partial(send, session.request)
+
+        def close(self) -> None:
+            self._session.close()
+
+    return TimedRestCatalog(name, **properties)

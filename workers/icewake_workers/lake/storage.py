@@ -1,37 +1,71 @@
 """A table's files, with passing faults retried and every other fault turned into one of our errors."""
 
+import copy
 import itertools
 import logging
 import os
+import random
+import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 from pyiceberg.io import FileIO
 
-from icewake_shared.errors import AccessError, IcewakeError, StorageError, redact
+from icewake_shared.errors import AccessError, ConfigError, IcewakeError, StorageError, redact
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 RETRY_PAUSES = (0.1, 0.4, 1.5)
-_LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
-_DENIED = ("ACCESS_DENIED", "InvalidAccessKeyId", "INVALID_ACCESS_KEY_ID", "SIGNATURE_DOES_NOT_MATCH")
-_SECRET_WORDS = ("secret", "password", "token", "credential", "key")
+_MAX_FAILED_DELETES = 3
+_LASTING = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
+_DENIED = re.compile("ACCESS_DENIED|InvalidAccessKeyId|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|ExpiredToken")
+_SECRET_NAME = re.compile(
+    "(?i)secret|password|token(?!.*(?:ur[il]|-ms)$)|credential|key|authorization|connection-string"
+)
+_URL_PASSWORD = re.compile(r"://[^/:]*:(.+)@")
+_AUTHORIZATION = re.compile(r"\b(Bearer|Basic) [\w.~+/=-]{8,}")
+_CATALOG_ONLY = re.compile(r"uri|token|credential|auth|auth\..*|header\..*|ssl")
 
 
-def scrub(text: str, properties: dict[str, Any]) -> str:
+def scrub(text: str, properties: Mapping[str, Any]) -> str:
     """Remove from a driver's message every credential that the driver was given."""
+    forms = {form for secret in _secrets(properties) for form in (secret, quote(secret, safe=""), unquote(secret))}
+    for form in sorted(forms, key=len, reverse=True):
+        if len(form) > 3:
+            text = text.replace(form, "***")
+    return redact(_AUTHORIZATION.sub(r"\1 ***", text))
+
+
+def _secrets(properties: Mapping[str, Any]) -> Iterator[str]:
     for name, value in properties.items():
-        if isinstance(value, str) and len(value) > 3 and any(part in name.lower() for part in _SECRET_WORDS):
-            text = text.replace(value, "***")
-    return redact(text)
+        if isinstance(value, Mapping):
+            yield from _secrets(value)
+        elif isinstance(value, str) and _SECRET_NAME.search(name):
+            yield from (value.strip(), value.partition(":")[2])  # a `credential` is an id, a colon and a secret
+        elif isinstance(value, str):
+            yield from _URL_PASSWORD.findall(value)
 
 
-def _is_denied(error: BaseException) -> bool:
-    return isinstance(error, PermissionError) or any(code in str(error) for code in _DENIED)
+def is_denied(error: BaseException) -> bool:
+    return isinstance(error, PermissionError) or bool(_DENIED.search(str(error)))
+
+
+def is_passing(error: BaseException) -> bool:
+    lasting = isinstance(error, _LASTING) or is_denied(error) or "NO_SUCH_BUCKET" in str(error)
+    return isinstance(error, OSError) and not lasting
+
+
+def attempts() -> Iterator[bool]:
+    """For each try, whether it is the last. The pauses vary, so that workers that failed together come back apart."""
+    for pause in RETRY_PAUSES:
+        yield False
+        time.sleep(pause * random.uniform(0.75, 1))
+    yield True
 
 
 class Storage:
@@ -40,6 +74,13 @@ class Storage:
     def __init__(self, io: FileIO) -> None:
         self.io = io
         self._directory = os.getcwd()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """pyiceberg gives a FileIO all of its catalog's properties. The catalog's own credentials stay here."""
+        io = copy.copy(self.io)
+        if "s3.signer" not in io.properties:  # with one, the catalog signs each request to the storage
+            io.properties = {name: value for name, value in io.properties.items() if not _CATALOG_ONLY.fullmatch(name)}
+        return self.__dict__ | {"io": io}
 
     def locate(self, path: str) -> str:
         """A form of the path that means the same in a process with another working directory."""
@@ -60,16 +101,15 @@ class Storage:
         """The items of `produce`, which is started again after a passing fault and must repeat itself exactly."""
         delivered = 0
         with self.translated(verb, path):
-            for pause in (*RETRY_PAUSES, None):
+            for is_last in attempts():
                 try:
                     for item in itertools.islice(produce(), delivered, None):
                         delivered += 1
                         yield item
                     return
                 except OSError as error:
-                    if pause is None or isinstance(error, _LASTING) or _is_denied(error):
+                    if is_last or not is_passing(error):
                         raise
-                    time.sleep(pause)
 
     def retrying(self, path: str, call: Callable[[], T], verb: str = "read") -> T:
         (result,) = self.resuming(path, lambda: [call()], verb)
@@ -77,15 +117,18 @@ class Storage:
 
     def discard(self, paths: Iterable[str]) -> int:
         """Delete files that nothing refers to, and return how many went. A failure costs space and no more."""
-        deleted = 0
+        deleted = failed = 0
         for path in paths:
             try:
                 self.io.delete(self.locate(path))
-                deleted += 1
+                deleted, failed = deleted + 1, 0
             except FileNotFoundError:
                 pass
             except OSError as error:
                 log.warning("Could not delete the unused file %s: %s", path, scrub(str(error), self.io.properties))
+                if (failed := failed + 1) == _MAX_FAILED_DELETES:  # in an outage, each would wait for its own timeout
+                    log.warning("The other unused files are left as well.")
+                    break
         return deleted
 
     @contextmanager
@@ -94,9 +137,11 @@ class Storage:
             yield
         except IcewakeError:
             raise
+        except ImportError as error:
+            raise ConfigError(f"Cannot {verb} {path}: its storage needs {error.name}. Install that package.") from None
         except (OSError, EOFError, ValueError, pa.ArrowException) as error:
             reason = scrub(str(error), self.io.properties).strip().rstrip(".")
-            if _is_denied(error):
+            if is_denied(error):
                 raise AccessError(f"Cannot {verb} {path}: access is denied. Check the storage credentials.") from None
             if isinstance(error, FileNotFoundError) and verb == "read":
                 reason = "the file is missing. Restore it, or roll the table back to a snapshot that is whole"
