@@ -59,4 +59,5 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("icewake")
     if name not in _LAZY:
         raise AttributeError(f"module 'icewake' has no attribute {name!r}")
+    import_module("icewake_workers.lake.configuration").read_configuration()  # before pyiceberg trips over it
     return getattr(import_module(f"icewake.{_LAZY[name]}"), name)

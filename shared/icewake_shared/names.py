@@ -44,7 +44,7 @@ class Ident:
 
 def ambiguous(kind: str, written: Ident, candidates: Iterable[str]) -> SqlError:
     return SqlError(
-        f"The {kind} name {written.text} matches both {' and '.join(candidates)}. Put the one you mean in double quotes.",
+        f"The {kind} name {written.text} matches both {' and '.join(candidates)}. Put the right one in double quotes.",
         offset=written.offset,
     )
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -55,3 +56,17 @@ def signed(changes):
     return [
         (sign, *row) for sign, side in (("-", deleted), ("+", inserted)) for row in sorted(side.elements(), key=repr)
     ]
+
+
+def ids(session, table="target"):
+    """The sorted ids of a table, as pyiceberg reads them."""
+    return sorted(session.catalog.load_table(f"public.{table}").scan().to_arrow()["id"].to_pylist())
+
+
+def stray_files(session, table="target"):
+    """Data files and manifests in a table's folder that none of its snapshots reaches."""
+    loaded = session.catalog.load_table(f"public.{table}")
+    reached = {snapshot.manifest_list for snapshot in loaded.snapshots()}
+    for manifest in {manifest for snapshot in loaded.snapshots() for manifest in snapshot.manifests(loaded.io)}:
+        reached |= {manifest.manifest_path, *(e.data_file.file_path for e in manifest.fetch_manifest_entry(loaded.io))}
+    return {str(path) for kind in ("parquet", "avro") for path in Path(loaded.location()).rglob(f"*.{kind}")} - reached

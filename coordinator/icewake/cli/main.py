@@ -4,11 +4,14 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from icewake_shared.errors import IcewakeError, redact
+
+if TYPE_CHECKING:
+    from icewake_shared.settings import Settings
 
 DEFAULT_PORT = 8480
 _SETTINGS = {
@@ -34,9 +37,12 @@ def _with_settings(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def _settings() -> Any:
+def _settings() -> "Settings":
+    """Call this before importing the session: pyiceberg reads its file on import, and quotes it if it is malformed."""
     from icewake_shared.settings import load_settings
+    from icewake_workers.lake.configuration import read_configuration
 
+    read_configuration()
     return load_settings(**click.get_current_context().meta.get("flags", {}))
 
 
@@ -77,10 +83,11 @@ def sql(query: str | None, file: BinaryIO | None, style: str) -> None:
     """
     if query is not None and file is not None:
         raise click.UsageError("Give -q or -f, not both.")
+    settings = _settings()
     from icewake.cli import scripts
     from icewake.session import Session
 
-    with Session(_settings()) as session:
+    with Session(settings) as session:
         if query is None and file is None and sys.stdin.isatty():
             scripts.shell(session, style)
         else:
@@ -91,10 +98,11 @@ def sql(query: str | None, file: BinaryIO | None, style: str) -> None:
 @_with_settings
 def tick() -> None:
     """Make one scheduler pass, as from cron. Exits with 1 if a run failed."""
+    settings = _settings()
     from icewake.cli.render import show_runs
     from icewake.session import Session
 
-    with Session(_settings()) as session:
+    with Session(settings) as session:
         runs = session.tasks.tick()
     show_runs(runs) if runs else click.echo("No task is due.")
     sys.exit(any(run["state"] == "FAILED" for run in runs))
@@ -106,10 +114,11 @@ def tick() -> None:
 @_with_settings
 def serve(port: int | None, host: str) -> None:
     """Run the coordinator, which schedules tasks. With no Redis it also executes them."""
+    settings = _settings()
     from icewake.cli.serve import run_coordinator
 
     _log_as_a_service()
-    run_coordinator(_settings(), host, [DEFAULT_PORT, 0] if port is None else [port])
+    run_coordinator(settings, host, [DEFAULT_PORT, 0] if port is None else [port])
 
 
 @cli.command()
@@ -118,11 +127,12 @@ def serve(port: int | None, host: str) -> None:
 @_with_settings
 def worker(warehouses: tuple[str, ...], concurrency: int | None) -> None:
     """Run a Celery worker, for every warehouse unless some are named."""
+    settings = _settings()
     from icewake_shared.syntax.tasks import warehouse_name
     from icewake_workers.celery_app import run_worker
 
     _log_as_a_service()
-    sys.exit(run_worker(_settings(), [warehouse_name(name) for name in warehouses], concurrency))
+    sys.exit(run_worker(settings, [warehouse_name(name) for name in warehouses], concurrency))
 
 
 @cli.command()
@@ -130,9 +140,10 @@ def worker(warehouses: tuple[str, ...], concurrency: int | None) -> None:
 @_with_settings
 def up(port: int | None) -> None:
     """Run a whole cluster on loopback: Redis, Ray, a coordinator and a worker. Ctrl-C stops it."""
+    settings = _settings()
     from icewake.cli.cluster import run_until_stopped
 
-    run_until_stopped(_settings(), port)
+    run_until_stopped(settings, port)
 
 
 def main() -> None:

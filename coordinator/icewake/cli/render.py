@@ -32,7 +32,7 @@ def _printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, Decimal):
@@ -48,19 +48,19 @@ def _json(value: Any) -> str:
         return "{" + ", ".join(f"{_json(str(key))}: {_json(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         is_map = bool(value) and isinstance(value[0], tuple) and len(value[0]) == 2  # Arrow gives a list of pairs
-        return _json({_text(k): v for k, v in value}) if is_map else "[" + ", ".join(map(_json, value)) + "]"
+        return _json({as_text(k): v for k, v in value}) if is_map else "[" + ", ".join(map(_json, value)) + "]"
     if isinstance(value, Decimal):
-        return _text(value)
+        return as_text(value)
     if isinstance(value, float) and not math.isfinite(value):
         return f'"{json.dumps(value)}"'
     if isinstance(value, dt.date | dt.time):
         return json.dumps(value.isoformat())
-    return json.dumps(value if value is None or isinstance(value, int | float) else _text(value), ensure_ascii=False)
+    return json.dumps(value if value is None or isinstance(value, int | float) else as_text(value), ensure_ascii=False)
 
 
 def _csv_line(values: Iterable[Any]) -> str:
     """NULL is nothing, and empty text is a pair of quotes."""
-    texts = (None if value is None else _text(value) for value in values)
+    texts = (None if value is None else as_text(value) for value in values)
     quoted = (
         t if t is None or (t and not re.search(r'[",\r\n]', t)) else '"' + t.replace('"', '""') + '"' for t in texts
     )
@@ -101,7 +101,7 @@ def show(result: "Result", style: str) -> None:
 def show_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     console = Console(highlight=False)
     cells = [
-        [Text("NULL", "dim") if value is None else Text(_printable(_text(value))) for value in row] for row in rows
+        [Text("NULL", "dim") if value is None else Text(_printable(as_text(value))) for value in row] for row in rows
     ]
     headers = [Text(_printable(name)) for name in columns]
     if not console.is_terminal:

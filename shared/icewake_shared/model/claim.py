@@ -36,6 +36,8 @@ class Claim(IdentifiedRecord):
 
     target: TableName
     target_uuid: str
+    target_head: int | None = None
+    files: tuple[str, ...] = ()  # staged, for recovery to delete if they never land
     moves: tuple[Move, ...] = ()
     step: Step | None = None
     rows: int = 0

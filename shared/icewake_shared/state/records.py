@@ -45,7 +45,10 @@ class State:
         return Transaction(self).get(cls, key)
 
     def keys(self, cls: type[Record], index: str = ALL, span: Span = EVERYTHING) -> list[str]:
-        return self.store.range(self.index_key(cls, index), span)
+        keys = self.store.range(self.index_key(cls, index), span)
+        if not keys:
+            self.read([])  # a store is also empty once its state has moved away
+        return keys
 
     def scan(self, cls: type[R], index: str = ALL, span: Span = EVERYTHING) -> list[R]:
         return Transaction(self).scan(cls, index, span)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from sqlglot import exp
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from icewake_shared.errors import LimitError, SqlError, UnsupportedError
 from icewake_shared.names import MAX_NAME_LENGTH, Ident, Name

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
 
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from icewake_shared.errors import LimitError, SqlError
 from icewake_shared.syntax.tokens import MAX_NESTING, tokenize

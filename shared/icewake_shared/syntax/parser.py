@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sqlglot import exp
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from icewake_shared.errors import SqlError
 from icewake_shared.names import Name
@@ -98,6 +98,9 @@ def _statement(cursor: Cursor) -> st.Statement:
         return _describe(cursor)
     if cursor.accept("TRUNCATE"):
         return tables.truncate(cursor)
+    if cursor.accept("OPTIMIZE"):
+        cursor.accept("TABLE")
+        return st.Optimize(cursor.name())
     if cursor.accept("USE"):
         if cursor.peek() in ("DATABASE", "WAREHOUSE", "ROLE") and cursor.peek(1):
             raise cursor.unsupported(f"USE {cursor.peek()}", "Only USE SCHEMA is.")

@@ -137,6 +137,19 @@ class Truncate(Statement):
 
 
 @dataclass(frozen=True)
+class Optimize(Statement):
+    name: Name
+
+
+@dataclass(frozen=True)
+class ExpireSnapshots(Statement):
+    name: Name
+    if_exists: bool
+    older_than: exp.Expr | None
+    retain_last: int | None
+
+
+@dataclass(frozen=True)
 class DescribeTable(Statement):
     name: Name
 

@@ -40,9 +40,16 @@ def create_table(cursor: Cursor, replace: bool) -> st.CreateTable:
     )
 
 
-def alter_table(cursor: Cursor) -> st.AlterTable:
+def alter_table(cursor: Cursor) -> st.Statement:
     if_exists = cursor.if_exists()
-    return st.AlterTable(cursor.name(), if_exists, _action(cursor))
+    name = cursor.name()
+    if not cursor.accept("EXPIRE"):
+        return st.AlterTable(name, if_exists, _action(cursor))
+    cursor.expect("SNAPSHOTS")
+    older_than = cursor.expression("RETAIN") if cursor.accept("OLDER", "THAN") else None
+    return st.ExpireSnapshots(
+        name, if_exists, older_than, cursor.positive() if cursor.accept("RETAIN", "LAST") else None
+    )
 
 
 def truncate(cursor: Cursor) -> st.Truncate:
@@ -156,7 +163,7 @@ def _action(cursor: Cursor) -> st.TableAction:
         raise cursor.expected("ADD, DROP or RENAME")
     raise cursor.unsupported(
         f"ALTER TABLE ... {cursor.peek()} {cursor.peek(1)}".strip(),
-        "ALTER TABLE can add, drop and rename columns, add a primary key, and rename the table.",
+        "ALTER TABLE can add, drop and rename columns, add a primary key, rename the table and expire snapshots.",
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sqlglot import exp
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from icewake_shared.errors import LimitError, SqlError, UnsupportedError
 from icewake_shared.model.task import Schedule

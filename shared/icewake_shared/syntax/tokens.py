@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from sqlglot.dialects.snowflake import Snowflake
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from icewake_shared.errors import LimitError, SqlError
 
@@ -27,7 +27,7 @@ _QUOTED = {
 _OPENING_QUOTE = re.compile(r"""(?:\s+|--[^\n]*|//[^\n]*|/\*.*?\*/)*""", re.DOTALL)
 
 
-class _Tokenizer(Snowflake.Tokenizer):  # type: ignore[misc,valid-type]
+class _Tokenizer(Snowflake.Tokenizer):
     # The stock tokenizer swallows the rest of a SHOW or EXECUTE statement as one string.
     COMMANDS: ClassVar[set[TokenType]] = set()
 

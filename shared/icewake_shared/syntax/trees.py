@@ -5,7 +5,7 @@ from typing import cast, get_args
 
 from sqlglot import exp
 from sqlglot.errors import ParseError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from icewake_shared.errors import LimitError, SqlError, UnsupportedError
 from icewake_shared.names import Ident, Name

@@ -2,6 +2,7 @@
 
 import getpass
 import logging
+import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
@@ -15,12 +16,13 @@ from icewake_workers.lake import history
 from icewake_workers.lake.commit import Attempt, Verdict, commit_snapshot
 from icewake_workers.lake.scan import split_by_content
 from icewake_workers.lake.snapshots import TableChange
+from icewake_workers.lake.storage import RETRY_PAUSES
 from icewake_workers.lake.table import PENDING_PROPERTY, LakeTable, summary_of
 
 log = logging.getLogger(__name__)
 
 MAX_CONFLICTS = 40
-MAX_UNANSWERED = 3
+MAX_UNANSWERED = len(RETRY_PAUSES) + 1
 
 
 class RunAnew(Exception):
@@ -71,7 +73,8 @@ class Commit:
                 log.warning("The commit to %s stands, and recovery will record it: %s", self._base.name, error)
 
     def _land(self) -> None:
-        table, obstacle = self._base, None
+        table = self._base
+        obstacle: Exception | None = None
         while obstacle is None:
             try:
                 attempt = self._attempt(table)
@@ -80,7 +83,10 @@ class Commit:
                 break
             if attempt.verdict is Verdict.LANDED:
                 return self._discard_other_attempts(attempt.snapshot_id)
-            recovery.pause(len(self._attempts))
+            if attempt.verdict is Verdict.UNKNOWN and len(self._unanswered) < MAX_UNANSWERED:
+                time.sleep(RETRY_PAUSES[len(self._unanswered) - 1])
+            else:
+                recovery.pause(len(self._attempts))
             # In this order: a claim that is still ours after the load shows that no fence precedes that head.
             table = self._reload()
             if receipts.has_landed(table, self._claim.id):

@@ -18,6 +18,7 @@ from icewake_workers.streams import pins
 from icewake_workers.streams.pending import Batch, next_batch
 
 MAX_RUNS = 30
+_FILES_IN_A_CLAIM = 1000
 
 
 class Write(Protocol):
@@ -60,13 +61,15 @@ def _run_once(context: Context, statement: Write, target: LakeTable, batches: Se
     try:
         staged = statement.run(target, batches, files.append)
         if staged.change.is_empty(target):
-            return advance(context, batches, staged.rows)
+            advance(context, batches, staged.rows)
+            return
         target = statement.establish(target)
-        # Even an idle stream is claimed: its receipt is what tells recovery that the rest was applied.
         claim = Claim(
             id=new_id(),
             target=target.name,
             target_uuid=target.uuid,
+            target_head=target.head,
+            files=tuple(files[:_FILES_IN_A_CLAIM]),
             moves=_pinned_moves(context, batches),
             step=context.step,
             rows=staged.rows,

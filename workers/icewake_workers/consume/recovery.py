@@ -9,7 +9,8 @@ from icewake_shared.model.claim import Claim
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import ObjectName, TableName
 from icewake_workers.consume import claims, receipts
-from icewake_workers.lake.commit import Verdict, commit_snapshot
+from icewake_workers.lake import history
+from icewake_workers.lake.commit import Attempt, Verdict, commit_snapshot
 from icewake_workers.lake.snapshots import TableChange
 from icewake_workers.lake.table import LakeTable
 from icewake_workers.runtime import Runtime
@@ -38,6 +39,8 @@ def fence(runtime: Runtime, name: TableName, uuid: str, commit_id: str) -> bool 
         result = commit_snapshot(table, TableChange(), {"icewake.fence": "true"})
         if result.verdict is Verdict.LANDED:
             return False
+        if result.verdict is not Verdict.UNKNOWN:
+            _discard_unless_landed(runtime, table, result)
         if result.verdict is Verdict.REFUSED:
             break
         pause(attempt)
@@ -45,6 +48,20 @@ def fence(runtime: Runtime, name: TableName, uuid: str, commit_id: str) -> bool 
         f"An earlier commit to {name} may still be on its way, and the table could not be fenced against it. "
         f"{result.error} Nothing is lost: try again once the table takes commits."
     )
+
+
+def _discard_unless_landed(runtime: Runtime, table: LakeTable, attempt: Attempt) -> None:
+    """A proxy that repeats a request can turn a commit that landed into a conflict."""
+    current = load_target(runtime, table.name, table.uuid)
+    if current and attempt.snapshot_id not in current.snapshots:
+        table.storage.discard(attempt.written)
+
+
+def _discard_staged(runtime: Runtime, claim: Claim) -> None:
+    """The fence says that they cannot land. Unbroken history says that they did not, even if the store lost writes."""
+    table = load_target(runtime, claim.target, claim.target_uuid)
+    if table and history.since_fork(table, claim.target_head, table.head) and not receipts.has_landed(table, claim.id):
+        table.storage.discard(claim.files)
 
 
 def recover(runtime: Runtime, claim: Claim) -> None:
@@ -58,6 +75,8 @@ def recover(runtime: Runtime, claim: Claim) -> None:
         claims.release(runtime.state, claim)
         return
     (claims.settle if landed else claims.release)(runtime.state, claim)
+    if not landed:
+        _discard_staged(runtime, claim)
     metrics.CLAIMS_RECOVERED.labels("settled" if landed else "released").inc()
 
 
@@ -87,7 +106,7 @@ def read_stream(runtime: Runtime, name: ObjectName) -> Stream:
         else:
             raise ConflictError(
                 f"Another statement is committing a batch of stream {name}{f' to {claim.target}' if claim else ''}. "
-                f"Try again; if that statement has died, its claim runs out within {runtime.settings.lease_seconds:g} s."
+                f"Try again; if it has died, its claim runs out within {runtime.settings.lease_seconds:g} s."
             )
 
 

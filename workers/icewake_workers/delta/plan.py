@@ -17,7 +17,7 @@ from icewake_workers.lake.manifests import LiveFile
 from icewake_workers.lake.scan import Slice, check_slices, deletes_for, plan_scan, split_by_content
 from icewake_workers.lake.table import LakeTable, digest_of, operation_of
 
-T = TypeVar("T", LiveFile, Slice, ManifestFile)
+T = TypeVar("T")
 Manifests = Sequence[ManifestFile]
 
 

@@ -22,7 +22,7 @@ from icewake_workers.lake.table import LakeTable
 
 Action = Literal["inserted", "updated", "deleted"]
 
-_UNDERSTOOD = {
+_UNDERSTOOD: dict[type, set[str]] = {
     exp.Insert: {"this", "expression", "overwrite", "with_"},
     exp.Update: {"this", "expressions", "from_", "where", "with_"},
     exp.Delete: {"this", "using", "where", "with_"},

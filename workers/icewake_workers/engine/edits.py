@@ -120,7 +120,8 @@ def _clause_numbers(rows: pa.RecordBatch) -> Indices:
 
 
 def _by_slice(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
-    current, held = -1, []
+    current = -1
+    held: list[pa.RecordBatch] = []
     for batch in batches:
         numbers = batch.column(0).to_numpy() >> POSITION_BITS
         for number, start, count in zip(*np.unique(numbers, return_index=True, return_counts=True), strict=True):

@@ -56,7 +56,7 @@ def resolve(context: Context, point: Point, table: LakeTable, stream: Stream | N
             )
         return stream.watermark
     if point.kind in ("TIMESTAMP", "OFFSET"):
-        return table.position(history.as_of(table, _moment_ms(context, point) - point.before))
+        return table.position(history.as_of(table, moment_ms(context, point) - point.before))
     if point.kind == "TAG":
         snapshot_id = table.ref(_typed(context, point, str, "a tag's name in single quotes"))
     else:
@@ -76,7 +76,7 @@ def _typed(context: Context, point: Point, kind: Any, what: str, as_type: str | 
     return value
 
 
-def _moment_ms(context: Context, point: Point) -> int:
+def moment_ms(context: Context, point: Point) -> int:
     if point.kind == "TIMESTAMP":
         moment = int(_typed(context, point, Decimal, "a timestamp", "timestamptz") * 1000)
     else:

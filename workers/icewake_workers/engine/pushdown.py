@@ -33,24 +33,25 @@ def _reshaped(source: exp.Table) -> bool:
     return bool((alias and alias.columns) or source.args.get("pivots") or source.args.get("sample"))
 
 
+def _sees_every_column(node: exp.Expr, select: exp.Select, alias: str) -> bool:
+    if isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count):
+        qualifier = node.parent.table.lower() if isinstance(node.parent, exp.Column) else ""
+        return qualifier == alias or (not qualifier and node.parent_select is select)
+    if isinstance(node, exp.Join):
+        return bool(node.method or node.args.get("pivots"))
+    if isinstance(node, exp.Subquery):  # a bracketed join
+        return not isinstance(node.this, exp.Query)
+    if isinstance(node, exp.Column):  # the row as one value
+        return not node.table and node.name.lower() == alias
+    return isinstance(node, exp.Columns | exp.PositionalColumn | exp.Parameter | exp.MatchRecognize)
+
+
 def needed_columns(tree: exp.Expr, source: exp.Table, names: Sequence[str]) -> list[str]:
     select = source.parent_select
     if select is None or _reshaped(source) or not isinstance(source.parent, exp.From | exp.Join):
         return list(names)
-    alias = source.alias.lower()
-    for node in select.walk():
-        if isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count):
-            qualifier = node.parent.table.lower() if isinstance(node.parent, exp.Column) else ""
-            if qualifier == alias or (not qualifier and node.parent_select is select):
-                return list(names)
-        elif isinstance(node, exp.Join) and (node.method or node.args.get("pivots")):
-            return list(names)
-        elif isinstance(node, exp.Columns | exp.PositionalColumn | exp.Parameter | exp.MatchRecognize):
-            return list(names)
-        elif isinstance(node, exp.Subquery) and not isinstance(node.this, exp.Query):  # a bracketed join
-            return list(names)
-        elif isinstance(node, exp.Column) and not node.table and node.name.lower() == alias:  # the row as a value
-            return list(names)
+    if any(_sees_every_column(node, select, source.alias.lower()) for node in select.walk()):
+        return list(names)
     mentioned = {identifier.name.lower() for identifier in tree.find_all(exp.Identifier)}
     return [name for name in names if name.lower() in mentioned]
 

@@ -111,7 +111,7 @@ def _give_aliases(tree: exp.Expr, sources: Sequence[exp.Expr]) -> None:
     """Keep `orders.id` and `mart.orders.id` working once the tables go by internal names."""
     bare = [node for node in sources if isinstance(node, exp.Table) and not node.alias]
     namesakes = Counter((id(node.parent_select), node.name.lower()) for node in bare)
-    aliases: dict[int, list[tuple[list[str], exp.Identifier]]] = {}
+    aliases: dict[int, list[tuple[list[str], exp.Expr]]] = {}
     for node in bare:
         parts = [part.name.lower() for part in node.parts]
         clash = namesakes[id(node.parent_select), parts[-1]] > 1

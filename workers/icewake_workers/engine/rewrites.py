@@ -22,7 +22,7 @@ _DENIED_FUNCTIONS = {"current_setting", "getenv", "getvariable", "sleep_ms", "wr
 
 
 def refuse_outside_reach(tree: exp.Expr) -> None:
-    for node in tree.find_all(exp.Anonymous, exp.Into, exp.Lock, exp.Placeholder, exp.Parameter):
+    for node in tree.find_all(exp.Anonymous, exp.Lock, exp.Placeholder, exp.Parameter):
         name = node.name.lower() if isinstance(node, exp.Anonymous) else None
         if name is None or name in _DENIED_FUNCTIONS or name.startswith("system$"):
             what = name.upper() if name else node.sql(DIALECT).strip() or node.key.upper()
@@ -79,7 +79,7 @@ def unquote_json_scalars(tree: exp.Expr) -> None:
 
 def variants_are_json(tree: exp.Expr) -> None:
     for node in reversed(list(tree.find_all(exp.Cast, exp.ToVariant))):
-        if isinstance(node, exp.ToVariant) or node.to.is_type("json"):
+        if not isinstance(node, exp.Cast) or node.to.is_type("json"):
             node.replace(exp.Anonymous(this="to_json", expressions=[node.this]))
 
 

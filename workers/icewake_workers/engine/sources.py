@@ -26,6 +26,8 @@ def sources_in(tree: exp.Expr) -> list[exp.Table | exp.TableFromRows]:
     found: list[exp.Table | exp.TableFromRows] = []
     for node in tree.find_all(exp.Table, exp.TableFromRows, exp.Lateral, bfs=False):
         inner = node.this
+        if isinstance(node.parent, exp.Into):
+            raise UnsupportedError("SELECT INTO is not supported. Use CREATE TABLE AS.", offset=offset_of(node))
         if isinstance(node, exp.Table) and isinstance(node.parts[-1] if node.parts else None, exp.Identifier):
             found += [] if _names_a_cte(node) else [node]
         elif isinstance(node, exp.TableFromRows) and _history_call(node):

@@ -105,9 +105,9 @@ def _advance_main(table: LakeTable, snapshot: Snapshot) -> list[up.TableUpdate]:
         ref_name="main",
         type=SnapshotRefType.BRANCH,
         snapshot_id=snapshot.snapshot_id,
-        max_ref_age_ms=main and main.max_ref_age_ms,
-        max_snapshot_age_ms=main and main.max_snapshot_age_ms,
-        min_snapshots_to_keep=main and main.min_snapshots_to_keep,
+        max_ref_age_ms=main.max_ref_age_ms if main else None,
+        max_snapshot_age_ms=main.max_snapshot_age_ms if main else None,
+        min_snapshots_to_keep=main.min_snapshots_to_keep if main else None,
     )
     return [up.AddSnapshotUpdate(snapshot=snapshot), moved]
 

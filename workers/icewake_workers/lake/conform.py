@@ -27,10 +27,10 @@ def places_of(fields: Sequence[pa.Field], mapping: Sequence[MappedField]) -> Pla
     for index, field in enumerate(fields):
         mapped = by_name.get(field.name)
         field_id = written_id(field)
-        if field_id is None and mapped:
+        if field_id is None and mapped is not None:  # a leaf has length 0
             field_id = mapped.field_id
         if field_id is not None:
-            places[field_id] = (index, mapped.fields if mapped else ())
+            places[field_id] = (index, () if mapped is None else mapped.fields)
     return places
 
 

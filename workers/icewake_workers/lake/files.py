@@ -1,6 +1,6 @@
 """Opening one file of a table, and reading its row groups by field id."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,7 +24,7 @@ from icewake_workers.lake.storage import Storage
 from icewake_workers.lake.table import LakeTable
 
 ROW_LINEAGE_ID = 2147483540
-_READERS = {FileFormat.PARQUET: ParquetFile, FileFormat.ORC: OrcFile}
+_READERS: dict[FileFormat, Callable[[Any], ColumnarFile]] = {FileFormat.PARQUET: ParquetFile, FileFormat.ORC: OrcFile}
 
 
 def lineage_field(name: str) -> NestedField:
@@ -84,9 +84,9 @@ class FileSource:
 
         handle, columnar = self.storage.retrying(file.path, connect)
         with closing(handle):
-            if sum(group.rows for group in columnar.groups) != file.facts.record_count:
-                raise StorageError(f"Cannot read {file.path}: it lacks the row count that its manifest gives.")
             if file.facts.content == DataFileContent.DATA:
+                if sum(group.rows for group in columnar.groups) != file.facts.record_count:
+                    raise StorageError(f"Cannot read {file.path}: it lacks the row count that its manifest gives.")
                 stats.paths.add(file.path)
             yield OpenFile(self, file, columnar, stats)
 

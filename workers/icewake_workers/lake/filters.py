@@ -18,7 +18,10 @@ from icewake_workers.lake.table import LakeTable
 
 Operator = Literal["in", "<", "<=", ">", ">=", "null", "not null"]
 
-_ICEBERG_FORMS: dict[str, Any] = {
+_ICEBERG_FORMS: dict[str, Callable[..., ie.BooleanExpression]] = {
+    "in": ie.In,
+    "null": ie.IsNull,
+    "not null": ie.NotNull,
     "<": ie.LessThan,
     "<=": ie.LessThanOrEqual,
     ">": ie.GreaterThan,
@@ -51,12 +54,8 @@ class Condition:
         return bool(known.high > values[0] if self.operator == ">" else known.high >= values[0])
 
     def as_iceberg(self) -> ie.BooleanExpression:
-        if self.operator == "in":
-            return ie.In(self.field.name, self.values)
-        if self.operator in _ICEBERG_FORMS:
-            expression: ie.BooleanExpression = _ICEBERG_FORMS[self.operator](self.field.name, self.values[0])
-            return expression
-        return ie.IsNull(self.field.name) if self.operator == "null" else ie.NotNull(self.field.name)
+        operands = [self.values] if self.operator == "in" else self.values
+        return _ICEBERG_FORMS[self.operator](self.field.name, *operands)
 
 
 class Pruner:

@@ -89,5 +89,5 @@ def _serialise(kind: it.IcebergType, value: Any) -> bytes:
         return bytes(value.to_bytes((value if value >= 0 else ~value).bit_length() // 8 + 1, "big", signed=True))
     if isinstance(value, str | bytes):
         return value.encode() if isinstance(value, str) else value
-    codes = {it.BooleanType: "?", it.IntegerType: "<i", it.DateType: "<i", it.FloatType: "<f", it.DoubleType: "<d"}
-    return struct.pack(codes.get(type(kind), "<q"), value)
+    codes = {"boolean": "?", "int": "<i", "date": "<i", "float": "<f", "double": "<d"}
+    return struct.pack(codes.get(str(kind), "<q"), value)

@@ -35,7 +35,7 @@ class Slice:
     def identity(self) -> Hashable:
         """Slices with equal identities hold the same rows."""
         applied = (frozenset(delete.identity for delete in group) for group in (self.deletes, self.only))
-        return self.file.path, self.file.partition, *applied
+        return self.file.path, self.file.partition, tuple(applied)
 
 
 class Rows(NamedTuple):

@@ -83,7 +83,7 @@ class LakeTable:
 
     def files(self, listed: Iterable[ManifestFile]) -> list[LiveFile]:
         """The live files of some manifests, oldest commit first."""
-        ordered = sorted(reversed(list(listed)), key=lambda manifest: manifest.min_sequence_number)
+        ordered = list(listed)[::-1]  # writers list the newest first, and v1 has no sequence numbers to sort by
         if len(ordered) > 1 and "://" in ordered[0].manifest_path.removeprefix("file://"):
             with ThreadPoolExecutor(_CONCURRENT_FETCHES) as pool:
                 groups = list(pool.map(lambda manifest: manifests.read_live_files(self.storage, manifest), ordered))

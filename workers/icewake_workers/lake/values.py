@@ -50,7 +50,8 @@ def encode(columns: Sequence[pa.Array]) -> pa.Array:
     pieces = []
     parts = itertools.chain.from_iterable(_parts(column) for column in columns)
     for fixed, run in itertools.groupby(parts, key=lambda part: isinstance(part, np.ndarray)):
-        pieces += [_binary_of(np.hstack(list(run)))] if fixed else list(run)
+        adjacent = list(run)
+        pieces += [_binary_of(np.hstack(adjacent))] if fixed else adjacent
     return pieces[0] if len(pieces) == 1 else pc.binary_join_element_wise(*pieces, _NOTHING)
 
 

@@ -1,5 +1,8 @@
 """ALTER TABLE."""
 
+import itertools
+import time
+
 from pyiceberg.exceptions import ValidationError
 from pyiceberg.table.update import AssertRefSnapshotId
 from pyiceberg.table.update.schema import UpdateSchema
@@ -17,6 +20,7 @@ from icewake_workers.lake.catalogs import check_new_name
 from icewake_workers.lake.commit import Verdict, commit_updates
 from icewake_workers.lake.filters import Condition
 from icewake_workers.lake.spool import Spool
+from icewake_workers.lake.storage import RETRY_PAUSES
 from icewake_workers.lake.table import LakeTable
 from icewake_workers.lake.writer import check_writable
 from icewake_workers.statements import output
@@ -32,7 +36,8 @@ def alter_table(context: Context, statement: st.AlterTable) -> Spool:
     action = statement.action
     if isinstance(action, st.RenameTable):
         return _rename(context, context.table(statement.name), action.to)
-    for attempt in range(_ATTEMPTS):
+    pauses = iter(RETRY_PAUSES)
+    for attempt in itertools.count():
         context.forget()
         table = context.table(statement.name)
         check_writable(table)
@@ -45,10 +50,17 @@ def alter_table(context: Context, statement: st.AlterTable) -> Spool:
         requirements, updates = private.staged(transaction)
         head = [AssertRefSnapshotId(ref="main", snapshot_id=table.head)] if rests_on_rows else []
         result = commit_updates(table, updates, [*requirements, *head])
-        if result.verdict is not Verdict.CONFLICT:
+        if result.verdict is Verdict.UNKNOWN and (pause := next(pauses, None)):
+            # Repeating is safe, as the request asserts the schema that it starts from.
+            time.sleep(pause)
+            after = recovery.load_target(context.runtime, table.name, table.uuid)
+            if after and after.schema == transaction.table_metadata.schema():
+                break
+        elif result.verdict is Verdict.CONFLICT and attempt < _ATTEMPTS:
+            recovery.pause(attempt)
+        else:
+            result.raise_unless_landed()
             break
-        recovery.pause(attempt)
-    result.raise_unless_landed()
     return output.status(f"Table {table.name} altered.")
 
 
@@ -130,7 +142,11 @@ def _rename(context: Context, table: LakeTable, to: Name) -> Spool:
     check_new_name(name.name, "table")
     context.catalogs.ensure_namespace(name.catalog, name.namespace)
     recovery.resolve_claims_on(context.runtime, table)
-    with context.catalogs.changing(name.catalog, f"rename table {table.name}") as catalog:
-        catalog.rename_table(table.name.identifier, name.identifier)
+    context.catalogs.change(
+        name.catalog,
+        f"rename table {table.name}",
+        lambda catalog: catalog.rename_table(table.name.identifier, name.identifier),
+        lambda: context.catalogs.holds(name, table.uuid),
+    )
     follow_rename(context.state, table.uuid, name)
     return output.status(f"Table {table.name} renamed to {name}.")

@@ -79,8 +79,12 @@ def drop_schema(context: Context, statement: st.DropSchema) -> Spool:
         if statement.if_exists:
             return output.status(f"Schema {statement.name} does not exist, so nothing was dropped.")
         raise NotFoundError(f"Schema {statement.name} does not exist.", offset=statement.name.offset)
-    with context.catalogs.changing(catalog, f"drop schema {statement.name}") as opened:
-        opened.drop_namespace(namespace)
+    context.catalogs.change(
+        catalog,
+        f"drop schema {statement.name}",
+        lambda opened: opened.drop_namespace(namespace),
+        lambda: not context.catalogs.has_namespace(catalog, namespace),
+    )
     return output.status(f"Schema {display(*namespace)} dropped.")
 
 
@@ -88,9 +92,14 @@ def drop_table(context: Context, statement: st.DropTable) -> Spool:
     name, listed = context.resolve_table(statement.name)
     if not listed and statement.if_exists:
         return output.status(f"Table {name} does not exist, so nothing was dropped.")
-    recovery.resolve_claims_on(context.runtime, context.load(name) if listed else context.table(statement.name))
-    with context.catalogs.changing(name.catalog, f"drop table {name}") as catalog:
-        catalog.drop_table(name.identifier)
+    table = context.load(name) if listed else context.table(statement.name)
+    recovery.resolve_claims_on(context.runtime, table)
+    context.catalogs.change(
+        name.catalog,
+        f"drop table {name}",
+        lambda catalog: catalog.drop_table(name.identifier),
+        lambda: not context.catalogs.holds(name, table.uuid),
+    )
     return output.status(f"Table {name} dropped.")
 
 

@@ -7,12 +7,13 @@ any later CREATE TABLE adopts it.
 
 from collections.abc import Sequence
 
+from pyiceberg.catalog import Catalog
 from pyiceberg.schema import Schema
 from pyiceberg.table import CreateTableTransaction
 from pyiceberg.types import LongType, NestedField
 from sqlglot import exp
 
-from icewake_shared.errors import AlreadyExistsError, SqlError
+from icewake_shared.errors import AlreadyExistsError, IcewakeError, SqlError
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import Name, TableName
 from icewake_shared.syntax import statements as st
@@ -78,9 +79,18 @@ def _create_empty(context: Context, statement: st.CreateTable, name: TableName) 
     schema = _declared_schema(statement)
     spec = definitions.spec_for(schema, statement.partition_by)
     context.catalogs.ensure_namespace(name.catalog, name.namespace)
+
+    def create(catalog: Catalog) -> None:
+        catalog.create_table(name.identifier, schema, partition_spec=spec, properties=_properties(statement))
+
+    def is_done() -> bool:  # a rival's table of the same shape, still empty, is as good as ours
+        table = context.catalogs.load_if_exists(name)
+        if table is None or table.head is not None or table.is_pending:
+            return False
+        return table.schema.column_names == schema.column_names
+
     try:
-        with context.catalogs.changing(name.catalog, f"create table {name}") as catalog:
-            catalog.create_table(name.identifier, schema, partition_spec=spec, properties=_properties(statement))
+        context.catalogs.change(name.catalog, f"create table {name}", create, is_done)
     except AlreadyExistsError:
         return False
     return True
@@ -104,10 +114,7 @@ class _Create(TableWrite):
         spec = definitions.spec_for(schema, terms)
         properties = _properties(self._statement) | {PENDING_PROPERTY: "true"}
         self.context.catalogs.ensure_namespace(name.catalog, name.namespace)
-        with self.context.catalogs.changing(name.catalog, f"create table {name}") as catalog:
-            self._draft = catalog.create_table_transaction(
-                name.identifier, schema, partition_spec=spec, properties=properties
-            )
+        self._draft = self.context.catalogs.draft(name, schema, spec, properties)
         return LakeTable(private.table_of(self._draft), name)
 
     def run(self, target: LakeTable, batches: Sequence[Batch], on_create: OnCreate) -> Staged:
@@ -129,12 +136,15 @@ class _Create(TableWrite):
         )
 
     def establish(self, target: LakeTable) -> LakeTable:
-        if self._draft is None:
+        draft, name = self._draft, target.name
+        if draft is None:
             return target
         try:
-            with self.context.catalogs.changing(target.name.catalog, f"create table {target.name}"):
-                return LakeTable(self._draft.commit_transaction(), target.name)
-        except Exception:
+            created = self.context.catalogs.ask(
+                name.catalog, f"create table {name}", lambda _: draft.commit_transaction()
+            )
+            return LakeTable(created, name)
+        except IcewakeError:
             if self.context.catalogs.load_if_exists(target.name):  # a rival's, or ours with the reply lost
                 raise RunAnew from None
             raise
@@ -156,7 +166,7 @@ class _Create(TableWrite):
                 kind, variant = types.renumbered(origin.field_type, ids), types.is_variant(origin)
             else:
                 kind, variant = types.from_duckdb(duck_type, ids, name), types.is_json(duck_type)
-            doc = types.with_declared(column and column.comment, types.VARIANT if variant else None)
+            doc = types.with_declared(column.comment if column else None, types.VARIANT if variant else None)
             name = column.name.stored if column else name
             fields.append(NestedField(next(ids), name, kind, required=bool(column and column.not_null), doc=doc))
         return definitions.schema_for(fields, statement.primary_key)

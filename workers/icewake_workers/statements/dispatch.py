@@ -7,7 +7,7 @@ from icewake_shared.errors import LimitError, NotFoundError, SqlError
 from icewake_shared.syntax import statements as st
 from icewake_workers.context import Context
 from icewake_workers.lake.spool import Spool
-from icewake_workers.statements import alter_table, catalog, create_table, dml, queries, streams, tasks
+from icewake_workers.statements import alter_table, catalog, create_table, dml, queries, streams, tasks, upkeep
 
 _HANDLERS: dict[type[st.Statement], Callable[[Context, Any], Spool]] = {
     st.Query: queries.select,
@@ -16,6 +16,8 @@ _HANDLERS: dict[type[st.Statement], Callable[[Context, Any], Spool]] = {
     st.Truncate: dml.truncate,
     st.CreateTable: create_table.create_table,
     st.AlterTable: alter_table.alter_table,
+    st.Optimize: upkeep.optimize,
+    st.ExpireSnapshots: upkeep.expire_snapshots,
     st.UseSchema: catalog.use_schema,
     st.CreateSchema: catalog.create_schema,
     st.DropSchema: catalog.drop_schema,

@@ -116,7 +116,7 @@ def _ambiguous_merge(target: LakeTable, piece: Slice, position: int, batches: Se
         if not batch.changes.key:
             stream = batch.stream.name
             advice = (
-                f"Stream {stream} has no key, so an update comes as an unpaired DELETE and INSERT. Give it one: "
+                f"Stream {stream} has no key, so an update is an unpaired DELETE and INSERT. Give it one: "
                 f"CREATE OR REPLACE STREAM {stream} ON TABLE {batch.stream.table} AT (STREAM => '{stream}') KEY = (...)."
             )
     return DataError(

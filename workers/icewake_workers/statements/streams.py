@@ -173,7 +173,7 @@ def resolve_stream(context: Context, statement: st.ResolveStream) -> Spool:
         if claim := context.state.get(Claim, stream.claim_id or ""):
             (claims.settle if statement.applied else claims.release)(context.state, claim)
             return output.status(
-                f"Stream {stream.name} resolved: its batch {'counts as applied' if statement.applied else 'comes again'}."
+                f"Stream {stream.name} resolved: its batch {'is applied' if statement.applied else 'comes again'}."
             )
     raise SqlError(f"Stream {stream.name} is not in doubt, so there is nothing to resolve.")
 

@@ -98,7 +98,7 @@ class _Attachment:
         if _host_and_port(address)[0] in ("127.0.0.1", "localhost", "::1"):
             os.environ.update(local.LOOPBACK)
         # By default a driver ends its whole process once the head has been gone for a minute.
-        os.environ.setdefault("RAY_gcs_rpc_server_reconnect_timeout_s", str(10**8))  # noqa: SIM112
+        os.environ.setdefault("RAY_gcs_rpc_server_reconnect_timeout_s", str(10**8))
         attaching = self._attaching = Future()
         threading.Thread(target=_initialise, args=(address, attaching), name="icewake-ray", daemon=True).start()
         try:
@@ -131,7 +131,7 @@ def run_on_ray(units: Sequence[Unit], address: str, token: str | None) -> Iterat
 
     running: deque[Any] = deque()
     try:
-        cpus = int(ray.cluster_resources().get("CPU", 0))  # type: ignore[no-untyped-call]
+        cpus = int(ray.cluster_resources().get("CPU", 0))
         if not cpus:
             raise RayUnavailableError("the cluster has no CPUs")
         remote = ray.remote(_run_unit)

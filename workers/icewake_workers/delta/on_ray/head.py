@@ -17,7 +17,7 @@ def main(folder: str, cpus: int) -> None:
         import ray
 
         try:
-            context = ray.init(
+            ray.init(
                 address="local",
                 num_cpus=cpus or None,
                 include_dashboard=False,
@@ -25,7 +25,7 @@ def main(folder: str, cpus: int) -> None:
                 log_to_driver=False,
                 _temp_dir=folder,
             )
-            print(context.address_info["gcs_address"], file=answer, flush=True)
+            print(ray.get_runtime_context().gcs_address, file=answer, flush=True)
             sys.stdin.read()
         finally:
             ray.shutdown(wait_for_processes=True)

@@ -1,0 +1,51 @@
+CREATE TABLE logs (at TIMESTAMP, level VARCHAR, body VARCHAR);
+INSERT INTO logs VALUES (CURRENT_TIMESTAMP, 'error', '{"a": "x", "n": 5}'), ('2020-01-01 10:30:00', 'info', '{}'),
+  ('2020-01-01 10:45:00', 'info', NULL);
+SELECT PARSE_JSON(body):a::string, PARSE_JSON(body):n::int + 1 FROM logs WHERE level = 'error';
+--> x | 6
+SELECT COUNT_IF(level = 'error') * 100.0 / COUNT(*) FROM logs WHERE at > DATEADD('MINUTE', -10, CURRENT_TIMESTAMP);
+--> 100.0
+SELECT COUNT_IF(level = 'error') * 100.0 / COUNT(*) FROM logs WHERE FALSE;
+--> NULL
+SELECT count(*) FROM logs WHERE at < CURRENT_DATE - 2;
+--> 2
+SELECT date_trunc('hour', at) AS hour, count(*) FROM logs WHERE level = 'info' GROUP BY 1;
+--> 2020-01-01 10:00:00 | 2
+SELECT 3000000000::int, 100000 * 100000, 2147483647 + 1, 0.1::float, '2020-01-01 02:00:00+02:00'::timestamp_tz;
+--> 3000000000 | 10000000000 | 2147483648 | 0.1 | 2020-01-01 00:00:00+00:00
+SELECT level FROM logs QUALIFY row_number() OVER (PARTITION BY level ORDER BY at) = 1 ORDER BY 1;
+--> error
+--> info
+SELECT count(*) FROM logs a JOIN logs b USING (level);
+--> 5
+SELECT count(*) FROM logs NATURAL JOIN logs b;
+--> 2
+SELECT count(*) FROM TABLE(GENERATOR(ROWCOUNT => 7));
+--> 7
+SELECT 1 / 0;
+--! data: Division by zero
+SELECT level,
+       levle FROM logs;
+--! sql: (line 2, column 8)
+SELECT * FROM logs WHERE;
+--! sql: Syntax error
+
+-- The sandbox.
+SELECT * FROM read_csv('nothing.csv');
+--! unsupported: cannot be read here
+SELECT * FROM TABLE(read_text('nothing.txt'));
+--! unsupported: cannot be read here
+SELECT * FROM logs, LATERAL read_blob('nothing');
+--! unsupported: cannot be read here
+SELECT * FROM "nothing.csv";
+--! not_found: does not exist
+SELECT * FROM duckdb_settings;
+--! not_found: does not exist
+SELECT current_setting('temp_directory');
+--! unsupported: CURRENT_SETTING
+SELECT * INTO copy FROM logs;
+--! unsupported: INTO
+COPY logs TO 'out.csv';
+--! unsupported: COPY
+BEGIN TRANSACTION;
+--! unsupported: each statement commits by itself

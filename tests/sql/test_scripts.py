@@ -1,0 +1,18 @@
+from pathlib import Path
+
+import pytest
+
+from tests.support.scripts import run_script
+
+SCRIPTS = sorted(Path(__file__).parent.glob("*.sql"))
+USES_STATE = ("stream", "task")
+
+
+@pytest.mark.parametrize("path", [p for p in SCRIPTS if p.name.startswith(USES_STATE)], ids=lambda path: path.stem)
+def test_script_on_both_stores(either_session, path):
+    run_script(either_session, path.read_text())
+
+
+@pytest.mark.parametrize("path", [p for p in SCRIPTS if not p.name.startswith(USES_STATE)], ids=lambda path: path.stem)
+def test_script(session, path):
+    run_script(session, path.read_text())

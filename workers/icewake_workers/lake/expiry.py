@@ -1,0 +1,53 @@
+"""Which snapshots may expire, and which files go with them."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from pyiceberg.manifest import ManifestFile
+from pyiceberg.table.refs import SnapshotRefType
+
+from icewake_shared.errors import StorageError
+from icewake_workers.lake import history
+from icewake_workers.lake.table import LakeTable
+
+
+def expirable(table: LakeTable, older_than_ms: int, retain_last: int) -> set[int]:
+    """Every tag and branch keeps its snapshot, and a branch its own minimum of ancestors."""
+    kept: set[int] = set()
+    for name, ref in table.metadata.refs.items():
+        kept.add(ref.snapshot_id)
+        if ref.snapshot_ref_type == SnapshotRefType.BRANCH:
+            count = max(ref.min_snapshots_to_keep or 1, retain_last if name == "main" else 1)
+            kept.update(it.snapshot_id for it in history.chain_to(table, ref.snapshot_id).snapshots[-count:])
+    return {key for key, snapshot in table.snapshots.items() if snapshot.timestamp_ms < older_than_ms} - kept
+
+
+def unreachable_files(before: LakeTable, after: LakeTable, expired: Collection[int]) -> Iterator[str]:
+    """The files that only expired snapshots reach."""
+    kept_lists = [after.manifest_list(snapshot_id) for snapshot_id in after.snapshots]
+    kept_paths = {path for listed in kept_lists for path in listed.every_path}
+    manifest_paths: set[str] = set()
+    manifests: set[ManifestFile] = set()
+    for snapshot_id in expired:
+        with suppress(StorageError):  # another engine's clean-up may have been here first
+            listed = before.manifest_list(snapshot_id)
+            manifest_paths.update(listed.every_path)
+            manifests.update(listed.manifests)
+    data: set[str] = set()
+    for manifest in manifests:
+        if manifest.manifest_path not in kept_paths:
+            with suppress(StorageError):
+                data.update(file.path for file in before.files([manifest]))
+    # A surviving manifest that cannot be read raises: it might name any of these files.
+    for manifest in {manifest for listed in kept_lists for manifest in listed.manifests} if data else ():
+        data.difference_update(file.path for file in after.files([manifest]))
+    yield from data
+    yield from manifest_paths - kept_paths
+    yield from {before.snapshots[key].manifest_list for key in expired} - {
+        it.manifest_list for it in after.snapshots.values()
+    }
+    yield from _statistics(before) - _statistics(after)
+
+
+def _statistics(table: LakeTable) -> set[str]:
+    return {file.statistics_path for file in (*table.metadata.statistics, *table.metadata.partition_statistics)}

@@ -1,0 +1,135 @@
+"""OPTIMIZE and EXPIRE SNAPSHOTS. Streams on the table see no change from either."""
+
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from pyiceberg.table import update as up
+
+from icewake_shared.errors import SqlError, StaleStreamError
+from icewake_shared.model.stream import Stream
+from icewake_shared.syntax import statements as st
+from icewake_workers.consume import protocol, recovery
+from icewake_workers.consume.commit import Staged
+from icewake_workers.context import Context
+from icewake_workers.delta.units import ReadUnit, cut
+from icewake_workers.engine import points
+from icewake_workers.lake import expiry, history
+from icewake_workers.lake.commit import Verdict, commit_updates
+from icewake_workers.lake.files import FileSource
+from icewake_workers.lake.scan import Slice, plan_scan, split_by_content
+from icewake_workers.lake.snapshots import TableChange
+from icewake_workers.lake.spool import Spool
+from icewake_workers.lake.table import LakeTable
+from icewake_workers.lake.writer import Layout, check_writable, int_property
+from icewake_workers.statements import output
+from icewake_workers.statements.dml import OnCreate, TableWrite, write_rows
+from icewake_workers.streams.pending import Batch, check_fresh
+
+DEFAULT_SNAPSHOT_AGE_MS = 5 * 86_400_000
+_SMALL_SHARE = 0.75
+_ATTEMPTS = 30
+
+
+class _Optimize(TableWrite):
+    def run(self, target: LakeTable, batches: Sequence[Batch], on_create: OnCreate) -> Staged:
+        layout, source = Layout.of(target), FileSource.of(target)
+        # Every file that a delete applies to is rewritten, so no delete file is needed afterwards.
+        deletes = target.files(split_by_content(target.manifests(target.head))[1])
+        change = TableChange(removed=list(deletes), same_rows=True)
+        for group in _worth_rewriting(plan_scan(target, target.head), layout):
+            units = [ReadUnit(source, slices, target.schema.fields, None, (), share) for slices, share in cut(group)]
+            change.added += write_rows(self.context, layout, self.context.executor.run_locally(units), on_create)
+            change.removed += [piece.file for piece in group]
+        self.counts = {
+            "data files replaced": len(change.removed) - len(deletes),
+            "delete files removed": len(deletes),
+            "data files written": len(change.added),
+        }
+        return Staged(change, 0, reads_target=True)
+
+
+def _worth_rewriting(slices: Sequence[Slice], layout: Layout) -> list[list[Slice]]:
+    def must(piece: Slice) -> bool:
+        return bool(piece.deletes) or piece.file.facts.spec_id != layout.spec.spec_id
+
+    groups: dict[Hashable, list[Slice]] = defaultdict(list)
+    for piece in slices:
+        if must(piece) or piece.size < layout.target_file_bytes * _SMALL_SHARE:
+            current = piece.file.facts.spec_id == layout.spec.spec_id
+            groups[piece.file.partition if current else None].append(piece)
+    return [group for group in groups.values() if len(group) > 1 or must(group[0])]
+
+
+def optimize(context: Context, statement: st.Optimize) -> Spool:
+    write = _Optimize(context, statement.name)
+    protocol.write(context, write)
+    return output.counts(write.counts)
+
+
+def expire_snapshots(context: Context, statement: st.ExpireSnapshots) -> Spool:
+    if statement.if_exists and not context.find_table(statement.name):
+        return output.status(f"Table {context.qualify(statement.name)} does not exist, so nothing has expired.")
+    for attempt in range(_ATTEMPTS):
+        context.forget()
+        table = context.table(statement.name)
+        old = _old_snapshots(context, statement, table)
+        # Read after the table: a watermark only moves on, to snapshots that are kept or that we have not seen.
+        needed = {
+            key for stream in context.state.scan(Stream, Stream.on_table(table.uuid)) for key in _needs(stream, table)
+        }
+        doomed = old - needed
+        if not doomed:
+            return _report(0, len(old), 0)
+        unmoved = [
+            up.AssertRefSnapshotId(ref=name, snapshot_id=ref.snapshot_id) for name, ref in table.metadata.refs.items()
+        ]
+        result = commit_updates(table, [up.RemoveSnapshotsUpdate(snapshot_ids=sorted(doomed))], unmoved)
+        after = recovery.load_target(context.runtime, table.name, table.uuid)
+        if after and not doomed & after.snapshots.keys():
+            return _report(
+                len(doomed), len(old & needed), table.storage.discard(expiry.unreachable_files(table, after, doomed))
+            )
+        if result.verdict is Verdict.REFUSED:
+            break
+        recovery.pause(attempt)
+    raise result.error or SqlError(f"The catalog did not let the snapshots of {table.name} expire.")
+
+
+def _report(expired: int, held: int, files: int) -> Spool:
+    return output.counts({"snapshots expired": expired, "snapshots kept for streams": held, "files deleted": files})
+
+
+def _old_snapshots(context: Context, statement: st.ExpireSnapshots, table: LakeTable) -> set[int]:
+    check_writable(table)
+    properties = table.metadata.properties
+    if properties.get("gc.enabled", "true").lower() == "false":
+        raise SqlError(
+            f"Table {table.name} has gc.enabled = false, as other tables may share its files. Nothing expired."
+        )
+    if statement.older_than is not None:
+        cutoff = points.moment_ms(context, st.Point("TIMESTAMP", statement.older_than))
+    elif statement.retain_last is not None:
+        cutoff = 2**63
+    else:
+        cutoff = int(time.time() * 1000) - int_property(
+            properties, "history.expire.max-snapshot-age-ms", DEFAULT_SNAPSHOT_AGE_MS
+        )
+    retain_last = statement.retain_last or int_property(properties, "history.expire.min-snapshots-to-keep", 1)
+    return expiry.expirable(table, cutoff, retain_last)
+
+
+def _needs(stream: Stream, table: LakeTable) -> set[int]:
+    """The watermark and all that is later, since a consumer may be about to move it to any of those."""
+    try:
+        check_fresh(stream, table)
+    except StaleStreamError:
+        return set()
+    start = stream.watermark.snapshot_id
+    chain = history.since_fork(table, start, table.head)
+    oldest = table.snapshots.get((chain.base if chain else start) or 0)
+    if oldest is None:
+        return set(table.snapshots)
+    order = list(table.snapshots)  # as they were committed, which v1 has no numbers for
+    later = {key for key, it in table.snapshots.items() if (it.sequence_number or 0) > (oldest.sequence_number or 0)}
+    return {oldest.snapshot_id} | (later if oldest.sequence_number else set(order[order.index(oldest.snapshot_id) :]))
