@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import icewake
 from icewake.cli.processes import local_redis
+from tests.support.commands import Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -58,3 +59,18 @@ def either_session(home, store_settings):
         icewake.connect(home, catalog=plain.catalog, **store_settings) as opened,
     ):
         yield opened
+
+
+@pytest.fixture
+def service(tmp_path, home):
+    """Starts `icewake` commands that keep running, and ends them after the test."""
+    started = []
+
+    def start(*arguments, **settings):
+        started.append(Service(tmp_path / f"{arguments[0]}-{len(started)}.log", home, *arguments, **settings))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.kill()
+        print(each.log.read_text())

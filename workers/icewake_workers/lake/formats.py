@@ -134,12 +134,12 @@ class OrcFile:
 
         self._file = orc.ORCFile(handle)
         self.schema = self._file.schema
-        self.groups = _groups([self._file.read_stripe(n, columns=[0]).num_rows for n in range(self._file.nstripes)])
+        self.groups = _groups([self._stripe(n, [0]).num_rows for n in range(self._file.nstripes)])
 
     def read(self, group: RowGroup, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
         names = [self.schema.field(column).name for column in columns]
         # ORC takes a name with a dot in it for a path.
-        stripe = self._file.read_stripe(group.number, columns=None if any("." in name for name in names) else names)
+        stripe = self._stripe(group.number, None if any("." in name for name in names) else names)
         stripe = stripe.select(names)
         return (stripe.slice(start, BATCH_ROWS) for start in range(0, group.rows, BATCH_ROWS))
 
@@ -149,3 +149,11 @@ class OrcFile:
 
     def bounds(self, group: RowGroup, column: int, kind: pa.DataType) -> Bounds:
         return Bounds()
+
+    def _stripe(self, number: int, columns: Sequence[str | int] | None) -> pa.RecordBatch:
+        try:
+            return self._file.read_stripe(number, columns=columns)
+        except (OSError, pa.ArrowInvalid) as error:
+            if "out of range for nanosecond" in str(error):
+                raise ValueError(f"{error} ORC timestamps must lie in 1677 to 2262. Rewrite it as Parquet") from None
+            raise

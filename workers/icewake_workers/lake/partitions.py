@@ -13,7 +13,7 @@ from pyiceberg.schema import Schema
 
 from icewake_shared.errors import UnsupportedError
 from icewake_workers.lake import values
-from icewake_workers.lake.arrow import as_integers, follow, null_flags, path_to, plain
+from icewake_workers.lake.arrow import as_integers, follow, path_to, plain, to_mask
 
 _TIME_UNITS = {
     transforms.YearTransform: "Y",
@@ -72,7 +72,7 @@ def _vectorised(field: PartitionField, schema: Schema) -> Callable[[pa.Array], p
 def _since_epoch(array: pa.Array, unit: str) -> pa.Array:
     source_unit = "D" if pa.types.is_date(array.type) else array.type.unit
     moments = as_integers(array).fill_null(0).to_numpy().astype(np.int64).view(f"M8[{source_unit}]")
-    return pa.array(moments.astype(f"M8[{unit}]").view(np.int64), mask=null_flags(array))
+    return pa.array(moments.astype(f"M8[{unit}]").view(np.int64), mask=to_mask(array.is_null()))
 
 
 def _by_distinct_value(array: pa.Array, transform: Callable[[Any], Any]) -> pa.Array:

@@ -14,6 +14,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.table.locations import load_location_provider
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary, UpdateMetrics, update_snapshot_summaries
 from pyiceberg.table.update import TableUpdate
+from pyiceberg.types import UUIDType
 
 from icewake_workers.lake import private
 from icewake_workers.lake.manifests import LiveFile
@@ -23,6 +24,7 @@ from icewake_workers.lake.table import LakeTable
 # order of magnitude, and a commit never pays for the whole table.
 MERGE_WIDTH = 12
 _FULL_MANIFEST_ENTRIES = MERGE_WIDTH**3
+_PARTITION_SUMMARIES = [field.name for field in iceberg.MANIFEST_LIST_FILE_SCHEMAS[2].fields].index("partitions")
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,12 @@ class SnapshotBuilder:
             with writer:
                 for entry in entries:
                     writer.add_entry(entry)
-            return writer.to_manifest_file()
+            listed = writer.to_manifest_file()
+            if any(isinstance(part.field_type, UUIDType) for part in spec.partition_type(schema).fields):
+                listed[_PARTITION_SUMMARIES] = (
+                    None  # Java and pyiceberg order UUIDs differently, so no bounds suit both
+                )
+            return listed
 
         return table.storage.retrying(path, write, "write")
 

@@ -1,9 +1,11 @@
 """ALTER TABLE."""
 
+import copy
 import itertools
 import time
 
 from pyiceberg.exceptions import ValidationError
+from pyiceberg.table import Table
 from pyiceberg.table.update import AssertRefSnapshotId
 from pyiceberg.table.update.schema import UpdateSchema
 
@@ -41,7 +43,7 @@ def alter_table(context: Context, statement: st.AlterTable) -> Spool:
         context.forget()
         table = context.table(statement.name)
         check_writable(table)
-        transaction = table.iceberg.transaction()
+        transaction = _without_retired_specs(table).transaction()
         try:
             with transaction.update_schema(allow_incompatible_changes=True) as update:
                 rests_on_rows = _change_schema(context, table, update, action)
@@ -62,6 +64,13 @@ def alter_table(context: Context, statement: st.AlterTable) -> Spool:
             result.raise_unless_landed()
             break
     return output.status(f"Table {table.name} altered.")
+
+
+def _without_retired_specs(table: LakeTable) -> Table:
+    """pyiceberg would hold a new column's name against every partition spec that the table ever had."""
+    trimmed = copy.copy(table.iceberg)
+    trimmed.metadata = table.metadata.model_copy(update={"partition_specs": [table.metadata.spec()]})
+    return trimmed
 
 
 def _change_schema(context: Context, table: LakeTable, update: UpdateSchema, action: st.TableAction) -> bool:

@@ -1,0 +1,70 @@
+"""Ray gives the rows that threads give, and its absence costs only a warning."""
+
+import logging
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import icewake
+from benchmarks.data import edited, orders
+from icewake.cli.processes import free_port
+
+CHANGES = "SELECT * FROM s"
+
+
+@pytest.fixture
+def expected(session):
+    rng = np.random.default_rng(3)
+    parts = [orders(first, 20_000, rng) for first in range(0, 120_000, 20_000)]
+    session.catalog.create_namespace("public")
+    table = session.catalog.create_table("public.t", parts[0].schema)
+    for part in parts[:5]:
+        table.append(part)
+    session.sql("CREATE STREAM s ON TABLE t KEY = (id)")
+    table.delete("true")
+    for part in parts:
+        table.append(edited(part, 0.02, 0.01, rng))
+    return session.sql(CHANGES)
+
+
+def test_ray_takes_over_above_the_threshold_with_equal_results(home, expected):
+    with icewake.connect(home, ray_address="local", ray_min_bytes="1GB") as session:
+        assert session.sql(CHANGES).stats == expected.stats
+    with icewake.connect(home, ray_address="local", ray_min_bytes="1MB") as session:
+        result = session.sql(CHANGES)
+    assert result.stats == expected.stats | {"executor": "ray", "ray_units": 6}
+    assert result.to_arrow() == expected.to_arrow()
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:{}", "no port"])
+def test_work_goes_on_locally_when_ray_cannot_be_reached(home, expected, caplog, address):
+    with icewake.connect(home, ray_address=address.format(free_port()), ray_min_bytes=0) as session:
+        result = session.sql(CHANGES)
+    assert (result.stats["executor"], result.to_arrow()) == ("local", expected.to_arrow())
+    assert [record.levelno for record in caplog.records if "computed locally" in record.message] == [logging.WARNING]
+
+
+def test_ray_dying_in_mid_delta(home, expected):
+    script = f"""
+import os, icewake
+from icewake_workers.delta.on_ray import driver
+from icewake_workers.delta.on_ray.local import LocalRay
+ray, run_on_ray = LocalRay(cpus=1), driver.run_on_ray
+def dying(*arguments):
+    for number, item in enumerate(run_on_ray(*arguments)):
+        if number == 2:
+            ray.stop()
+        yield item
+driver.run_on_ray = dying
+with icewake.connect({str(home)!r}, ray_address=ray.address, ray_token=ray.token, ray_min_bytes=0) as session:
+    result = session.sql("SELECT count(*), sum(price::NUMBER(9, 2)) FROM s")
+    print(result.fetchall(), 0 < result.stats["ray_units"] < 6)
+    print(session.sql("SELECT count(*) FROM s").stats["executor"])
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=240)
+    with icewake.connect(home) as session:
+        totals = session.sql("SELECT count(*), sum(price::NUMBER(9, 2)) FROM s").fetchall()
+    assert (done.returncode, done.stdout.splitlines()) == (0, [f"{totals} True", "local"]), done.stderr
+    assert "computed locally" in done.stderr

@@ -1,0 +1,41 @@
+"""The examples in the docs run, and give what they say."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import icewake
+from icewake_shared.settings import Settings
+from tests.support.scripts import run_script
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/sql.md", "docs/python.md", "docs/iceberg.md"])
+def test_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sql, python = blocks(page, "sql"), blocks(page, "python")
+    assert sql or python
+    with icewake.connect() as session:
+        run_script(session, "".join(sql))
+    for example in python:
+        exec(example, {})
+
+
+def test_every_setting_and_error_is_documented():
+    assert [
+        name
+        for name in Settings.model_fields
+        if f"`ICEWAKE_{name.upper()}`" not in (ROOT / "docs/running.md").read_text()
+    ] == []
+    errors = [getattr(icewake, name) for name in icewake.__all__ if name.endswith("Error") and name != "IcewakeError"]
+    assert [
+        error
+        for error in errors
+        if f"| `{error.__name__}` | `{error.code}` |" not in (ROOT / "docs/python.md").read_text()
+    ] == []
