@@ -2,6 +2,8 @@
 
 import pyarrow as pa
 import pytest
+from pyiceberg.io.pyarrow import schema_to_pyarrow
+from pyiceberg.manifest import FileFormat
 
 import icewake
 from icewake_workers.lake.files import OpenFile
@@ -90,13 +92,10 @@ def test_avro_data_files_are_refused_by_name(session, t):
             session.sql(f"SELECT count(*) FROM {source}")
 
 
-def test_orc_data_files(session):
-    session.catalog.create_namespace("public")
-    rows = pa.table({"id": [1, 2], "v": ["a", None]})
-    table = session.catalog.create_table("public.t", rows.schema, properties={"write.format.default": "orc"})
+def test_orc_data_files(session, t):
     session.sql("CREATE STREAM s ON TABLE t")
-    table.append(rows)
-    assert [task.file.file_format for task in table.scan().plan_files()] == ["ORC"]
+    schema = schema_to_pyarrow(t.table.schema(), file_format=FileFormat.ORC)
+    t.commit("append", [t.file(pa.table([[1, 2], ["a", None]], schema=schema), file_format="ORC")])
     assert signed(session.sql("CONSUME STREAM s")) == [("+", 1, "a"), ("+", 2, None)]
     session.sql("UPDATE t SET v = 'b' WHERE id = 2")
     assert signed(session.sql("CONSUME STREAM s")) == [("-", 2, None), ("+", 2, "b")]

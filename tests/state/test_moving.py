@@ -31,6 +31,8 @@ def test_redis_is_refused_until_the_state_has_moved_and_sqlite_after(home, on_re
         with pytest.raises(icewake.ConfigError, match="It has moved"):
             opened_before.sql("CONSUME STREAM s")
     assert contents(home, **on_redis) == [(1, "SUCCEEDED")]
+    with pytest.raises(icewake.ConfigError, match="It has moved"):
+        icewake.connect(home, tenant=tenant)
 
 
 class Dying:

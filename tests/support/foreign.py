@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import orc
 from pyiceberg import manifest as im
 from pyiceberg.avro.file import AvroFile, AvroOutputFile
 from pyiceberg.conversions import to_bytes
@@ -84,8 +85,8 @@ class Foreign:
         ]
 
     def file(self, arrow, content=DATA, partition=(), group_rows=None, file_format="PARQUET", **facts):
-        path = self._path("parquet")
-        pq.write_table(arrow, path, row_group_size=group_rows)
+        path = self._path(file_format.lower())
+        orc.write_table(arrow, path) if file_format == "ORC" else pq.write_table(arrow, path, row_group_size=group_rows)
         return self._describe(path, content, file_format, Record(*partition), arrow.num_rows, **facts)
 
     def commit(self, operation, add=(), remove=(), *, data_sequence=None, misstamp=False, summary=None):

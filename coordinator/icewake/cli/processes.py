@@ -37,7 +37,13 @@ class Child:
             start_new_session=True,
             preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)),  # for when we are killed outright
         )
-        self._where = f"Its log is {log.name}." if log else "Its messages are above."
+        self._log = log
+
+    @property
+    def _where(self) -> str:
+        if self._log is None:
+            return "Its messages are above."
+        return "Its log ends:\n" + "\n".join(Path(self._log.name).read_text(errors="replace").splitlines()[-5:])
 
     def check(self) -> None:
         if (status := self._process.poll()) is not None:

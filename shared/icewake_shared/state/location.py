@@ -69,7 +69,7 @@ def _refuse_to_hide(settings: Settings, redis_url: str) -> None:
     if not (settings.home / STATE_FILE).exists():
         return
     with closing(open_sqlite(settings.home)) as store:
-        if _object_count(State(store, settings.tenant)):
+        if _object_count(State(store, settings.tenant, heed_seal=False)):
             raise ConfigError(
                 f"The home {settings.home} keeps its streams and tasks in SQLite, and using Redis at "
                 f"{redact(redis_url)} would hide them. Run `icewake up` with the same Redis URL to move them there, "
