@@ -1,11 +1,13 @@
 """Every private pyiceberg name that Icewake relies on. Check each when the pinned version moves."""
 
+import struct
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
 from pyiceberg import catalog, manifest
+from pyiceberg.avro.reader import DoubleReader
 from pyiceberg.manifest import ManifestEntry, ManifestFile
 from pyiceberg.table import Transaction
 from pyiceberg.table.update import TableRequirement, TableUpdate
@@ -14,6 +16,14 @@ from pyiceberg.utils.config import Config
 from icewake_workers.lake.configuration import read_configuration
 
 inherit_from_manifest: Callable[[ManifestEntry, ManifestFile], ManifestEntry] = manifest._inherit_from_manifest
+
+
+def _read_double(_: DoubleReader, decoder: Any) -> float:
+    return float(struct.unpack("<d", decoder.read(8))[0])
+
+
+# The compiled decoder rounds a double to 32 bits, which would change partition values each time a manifest is merged.
+DoubleReader.read = _read_double  # type: ignore[method-assign, assignment]
 
 
 def staged(transaction: Transaction) -> tuple[tuple[TableRequirement, ...], tuple[TableUpdate, ...]]:
