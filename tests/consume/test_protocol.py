@@ -13,7 +13,7 @@ from icewake_shared.model.claim import Claim
 from icewake_shared.model.stream import Stream
 from icewake_workers.consume import claims, commit, recovery
 from tests.consume.consumer import COPY
-from tests.support.foreign import expire
+from tests.support.foreign import Foreign, expire
 from tests.support.rows import ids, stray_files
 
 
@@ -259,7 +259,7 @@ def test_a_gate_moves_an_idle_watermark_but_not_its_order_and_not_a_claimed_stre
     (before,) = state.scan(Stream)
     crash(lake, landing=False, statement="INSERT INTO target SELECT count(*) FROM s")
     gate = "SELECT SYSTEM$STREAM_HAS_DATA('s')"
-    assert lake.sql(gate).fetchall() == [(False,)]
+    assert lake.sql(gate).fetchall() == [(True,)]
     assert state.scan(Stream)[0].watermark == before.watermark
     take_over(lake)
     assert lake.sql(gate).fetchall() == [(False,)]
@@ -338,3 +338,24 @@ def test_the_consume_block_moves_the_watermark_only_on_a_clean_exit(lake, rival)
     assert pending(lake) == [3]
     with pytest.raises(icewake.ConflictError), lake.consume("s"):
         rival.sql("CONSUME STREAM s")
+
+
+def test_a_claim_that_cannot_be_fenced_does_not_block_its_stream_for_ever(lake):
+    crash(lake, landing=False)
+    Foreign(lake.catalog, "public.target").upgrade_to_v3()
+    with pytest.raises(icewake.StreamInDoubtError, match="v3"):
+        lake.sql("CONSUME STREAM s")
+    lake.sql("DROP TABLE target; ALTER STREAM s RESOLVE NOT APPLIED")
+    assert len(lake.sql("CONSUME STREAM s").fetchall()) == 2
+
+
+def test_a_consumer_never_moves_a_watermark_back_behind_a_gate(lake, rival):
+    lake.sql(f"INSERT INTO source VALUES (3); {COPY}; OPTIMIZE source")
+
+    def move_on():
+        Foreign(rival.catalog, "public.source").commit("append")
+        rival.sql("SELECT SYSTEM$STREAM_HAS_DATA('s')")
+
+    with pytest.raises(icewake.ConflictError, match="moved past"), lake.consume("s"):
+        move_on()
+    assert lake.sql("SHOW STREAMS").to_arrow()["pending_snapshots"].to_pylist() == [0]

@@ -165,7 +165,8 @@ def test_points_in_time(session, t, run):
     assert pending(session, "t CHANGES(INFORMATION => DEFAULT) AT(OFFSET => -3600) END(TAG => 'v1')") == ["+0", "+1"]
     assert signed(session.sql(f"READ CHANGES FROM t BETWEEN SNAPSHOT {heads[0]} AND SNAPSHOT {heads[1]}")) == [("+", 1)]
     run(
-        f"CREATE OR REPLACE STREAM s ON TABLE t BEFORE (SNAPSHOT => {heads[0]}); ALTER STREAM s ADVANCE TO SNAPSHOT {heads[1]}"
+        f"CREATE OR REPLACE STREAM s ON TABLE t BEFORE (SNAPSHOT => {heads[0]});"
+        f"ALTER STREAM s ADVANCE TO SNAPSHOT {heads[1]}"
     )
     assert pending(session) == ["+2"]
     with pytest.raises(icewake.SqlError, match="To go back"):
@@ -214,3 +215,22 @@ def test_a_damaged_file_is_named_and_leaves_the_watermark(session, t, pattern, d
         session.sql("INSERT INTO sink SELECT id FROM s")
     path.write_bytes(whole)
     assert pending(session) == ["+1"]
+
+
+def test_the_first_v2_snapshot_of_an_upgraded_table_is_not_taken_for_its_first(session):
+    session.catalog.create_namespace("public")
+    table = session.catalog.create_table("public.t", pa.schema({"id": pa.int64()}), properties={"format-version": "1"})
+    session.sql("CREATE STREAM s ON TABLE t; INSERT INTO t VALUES (1); INSERT INTO t VALUES (2)")
+    old = [snapshot.snapshot_id for snapshot in table.refresh().snapshots()]
+    table.transaction().upgrade_table_version(2).commit_transaction()
+    session.sql("OPTIMIZE t")
+    expire(table, *old)
+    assert (has_data(session), pending(session)) == (True, ["+1", "+2"])
+
+
+def test_a_batch_limit_does_not_rewind_past_a_rollback_that_expiry_has_hidden(session, t, run):
+    heads = [run(f"INSERT INTO t VALUES ({number})") for number in range(1, 6)]
+    run("CREATE STREAM s ON TABLE t MAX_SNAPSHOTS_PER_BATCH = 1")
+    roll_back(t.table, heads[2])
+    expire(t.table, heads[3])
+    assert pending(session) == ["-4", "-5"]

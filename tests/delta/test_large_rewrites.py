@@ -11,7 +11,8 @@ import pytest
 
 import icewake
 from benchmarks.data import edited, orders
-from icewake_workers.delta import changes, regroup
+from icewake_workers.delta import net, regroup
+from icewake_workers.delta.executor import Executor
 from tests.support.rows import ACTION, IS_UPDATE, ROW_ID
 
 ROWS = 300_000
@@ -57,7 +58,7 @@ def test_the_rows_are_those_of_except_all_under_a_small_memory_limit(session, mo
             groups.append(group.nbytes)
             yield group
 
-    monkeypatch.setattr(changes, "regroup", measured)
+    monkeypatch.setattr(net, "regroup", measured)
     delta = icewake.diff(table, start, key=key).read_all()
     for action, (left, right) in {"DELETE": (old, new), "INSERT": (new, old)}.items():
         connection = duckdb.connect()
@@ -87,10 +88,41 @@ def test_no_step_holds_the_table_in_memory(session, home):
     script = f"""
 import icewake, pyarrow as pa
 with icewake.connect({str(home)!r}, memory_limit="200MB") as session:
-    session.sql("INSERT INTO t SELECT seq8(), repeat(md5(seq8()::varchar), 8) FROM TABLE(GENERATOR(ROWCOUNT => 3000000))")
+    session.sql("INSERT INTO t SELECT seq8(), repeat(md5(seq8()::text), 8) FROM TABLE(GENERATOR(ROWCOUNT => 3000000))")
     session.sql("INSERT INTO copy SELECT id, v FROM s; UPDATE t SET id = -id WHERE id % 2 = 1")
     assert session.sql("CONSUME STREAM s").stats["rows"] == 3_000_000
 print(pa.default_memory_pool().max_memory())
 """
     peak = int(subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, check=True).stdout)
     assert peak < 3_000_000 * 256 / 2
+
+
+@pytest.mark.parametrize("key", [None, "k"])
+def test_many_rows_with_one_key_and_many_copies_of_one_row_stay_out_of_memory(session, monkeypatch, key):
+    def rows(first, copies, last):
+        crowd = pa.table({"k": [None] * 200_000, "v": range(first, first + 200_000)}).cast(schema)
+        return [crowd, pa.table({"k": [1] * copies + [2] * 150_001, "v": [0] * (copies + 150_000) + [last]})]
+
+    schema = pa.schema({"k": pa.int64(), "v": pa.int64()})
+    session.catalog.create_namespace("n")
+    table = session.catalog.create_table("n.t", schema)
+    table.append(pa.concat_tables(rows(0, 150_000, 1)))
+    table.overwrite(pa.concat_tables(rows(199_998, 400_000, 2)[::-1]))
+    monkeypatch.setattr(Executor, "__init__", with_memory(Executor.__init__, 12 * 2**20))
+    sizes, cancel = [], net._cancel
+    monkeypatch.setattr(net, "_cancel", lambda batch: sizes.append(batch.nbytes) or cancel(batch))
+    delta = icewake.diff(table, table.snapshots()[0].snapshot_id, key=key).read_all()
+    summary = (
+        """SELECT k, "METADATA$ACTION", count(*), count_if("METADATA$ISUPDATE") FROM delta GROUP BY ALL ORDER BY ALL"""
+    )
+    paired = 1 if key else 0
+    assert duckdb.sql(summary).fetchall() == [
+        *((1, "INSERT", 250_000, 0), (2, "DELETE", 1, paired), (2, "INSERT", 1, paired)),
+        *((None, "DELETE", 199_998, 0), (None, "INSERT", 199_998, 0)),
+    ]
+    assert len(pc.unique(delta[ROW_ID])) == (3 if key else delta.num_rows)
+    assert max(sizes) <= 2**20
+
+
+def with_memory(initialise, memory):
+    return lambda self, settings: initialise(self, settings.model_copy(update={"memory_limit": memory}))

@@ -34,12 +34,13 @@ SHAPES = [
 def lake(tmp_path_factory):
     with icewake.connect(tmp_path_factory.mktemp("pushdown")) as session:
         session.sql("""
-            CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR, x FLOAT, n NUMBER(5, 2), d DATE, ts TIMESTAMP, filler VARCHAR)
-              PARTITION BY (bucket(2, id), truncate(2, s), month(d))""")
+            CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR, x FLOAT, n NUMBER(5, 2), d DATE, ts TIMESTAMP,
+              filler VARCHAR) PARTITION BY (bucket(2, id), truncate(2, s), month(d))""")
         for first in range(0, 16, 4):
             session.sql(f"""
                 INSERT INTO t SELECT i, nullif('k' || (i / 4)::INT, 'k0'), IFF(i = 5, 'NaN'::FLOAT, i / 2), i / 4,
-                  nullif('2026-01-01'::DATE + INTERVAL '1 day' * i * 3, '2026-01-01'), DATEADD(hour, i * 5, '2026-01-01'::TIMESTAMP), uuid_string()
+                  nullif('2026-01-01'::DATE + INTERVAL '1 day' * i * 3, '2026-01-01'),
+                  DATEADD(hour, i * 5, '2026-01-01'::TIMESTAMP), uuid_string()
                 FROM (SELECT seq8() + {first} AS i FROM TABLE(GENERATOR(ROWCOUNT => 4)))""")
             if first == 4:
                 session.sql("CREATE STREAM s ON TABLE t; CREATE STREAM keyless ON TABLE t KEY = (filler)")

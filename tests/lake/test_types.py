@@ -83,7 +83,8 @@ def test_every_type_survives_each_kind_of_write(session):
     session.catalog.create_table("public.merged", source.schema())
     session.sql("INSERT INTO merged (id) VALUES (0), (1); CREATE STREAM s ON TABLE t")
     session.sql(
-        "MERGE INTO merged m USING t ON m.id = t.id WHEN MATCHED THEN UPDATE ALL BY NAME WHEN NOT MATCHED THEN INSERT ALL BY NAME"
+        "MERGE INTO merged m USING t ON m.id = t.id WHEN MATCHED THEN UPDATE ALL BY NAME "
+        "WHEN NOT MATCHED THEN INSERT ALL BY NAME"
     )
     session.sql("UPDATE t SET id = id + 1; UPDATE t SET id = id - 1")
     for name in ("copied", "merged", "t"):

@@ -90,3 +90,10 @@ def test_expiry_respects_a_table_that_shares_its_files(session):
     session.catalog.create_table("public.t", pa.schema({"id": pa.int64()}), properties={"gc.enabled": "false"})
     with pytest.raises(icewake.SqlError, match=r"gc\.enabled"):
         session.sql("ALTER TABLE t EXPIRE SNAPSHOTS RETAIN LAST 1")
+
+
+def test_expiry_respects_a_branchs_own_retention(session):
+    session.sql("CREATE TABLE t (id INT); INSERT INTO t VALUES (1); INSERT OVERWRITE INTO t VALUES (2)")
+    table = session.catalog.load_table("public.t")
+    table.manage_snapshots().create_branch(table.metadata.current_snapshot_id, "b", max_snapshot_age_ms=10**9).commit()
+    assert session.sql("ALTER TABLE t EXPIRE SNAPSHOTS RETAIN LAST 1").fetchall() == [(0, 0, 0)]

@@ -186,8 +186,7 @@ def test_a_lost_worker_is_fenced_and_its_run_rescued_a_bounded_number_of_times(l
     assert tick(lake, time.time() + 590) == []
     (rescued,) = lake.tasks.tick(time.time() + 601)
     assert (rescued["state"], rescued["attempt_number"]) == ("SUCCEEDED", 2)
-    with pytest.raises(icewake.ConflictError, match="taken over"):
-        runner._run_body(lake._runtime, lost.replace(id="gone"), set())
+    assert not state.transact(lambda tx: runs.renew(tx, lost, 600))
     run = taken_by_a_worker(lake, state)
     while state.transact(lambda tx, run=run: runs.rescue(tx, run, time.time() + 601) and runs.waiting(tx, run.id)):
         run = state.transact(lambda tx, run=run: runs.take(tx, run.id, "elsewhere", 600))
@@ -224,3 +223,30 @@ def test_history_is_bounded_and_skips_never_push_real_runs_out(lake, monkeypatch
     assert lake.sql(by_state).fetchall() == [("SKIPPED", 2), ("SUCCEEDED", 3)]
     Janitor(lake._runtime).run_once(time.time() + HISTORY_SECONDS + 1)
     assert lake.sql(by_state).fetchall() == []
+
+
+def test_a_worker_that_was_given_up_runs_no_further_statement(lake, state, monkeypatch):
+    lake.sql("CREATE TASK k AS BEGIN SELECT 1; DROP TABLE IF EXISTS later; END")
+    stalled, execute = taken_by_a_worker(lake, state), runner.execute
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        assert tick(lake, time.time() + 601) == [("k", "SUCCEEDED")]
+        lake.sql("CREATE TABLE later AS SELECT 1 AS id")
+        return execute(*arguments)
+
+    monkeypatch.setattr(runner, "execute", overtaken)
+    with pytest.raises(icewake.ConflictError, match="taken over"):
+        runner._run_body(lake._runtime, stalled, set())
+    assert ids(lake, "later") == [1]
+
+
+def test_a_rescued_run_does_not_advance_a_stream_again(lake, state, monkeypatch):
+    lake.sql("CREATE STREAM s ON TABLE target; CREATE TASK k AS ALTER STREAM s ADVANCE")
+    run, execute = taken_by_a_worker(lake, state), runner.execute
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "execute", lambda *arguments: sys.exit(execute(*arguments)))
+        with pytest.raises(SystemExit):
+            runner._run_body(lake._runtime, run, set())
+    lake.sql("INSERT INTO target VALUES (1)")
+    assert (tick(lake, time.time() + 601), lake.sql("SELECT id FROM s").fetchall()) == ([("k", "SUCCEEDED")], [(1,)])

@@ -8,10 +8,13 @@ from icewake_shared.model.claim import Step
 from icewake_shared.model.record import NamedRecord
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import DEFAULT_SCHEMA, Ident, Name, ObjectName, TableName, ambiguous
+from icewake_shared.state import runs
+from icewake_shared.state.records import Transaction
 from icewake_workers.delta.executor import Executor
 from icewake_workers.lake.table import LakeTable
 from icewake_workers.runtime import Runtime
 
+T = TypeVar("T")
 N = TypeVar("N", bound=NamedRecord)
 
 Schema = tuple[Ident, ...]
@@ -40,6 +43,16 @@ class Context:
         self.ranges: dict[str, tuple[int | None, int | None]] = {}
         self._resolved: dict[Name, tuple[TableName, bool]] = {}
         self._tables: dict[TableName, LakeTable] = {}
+
+    def conclude(self, work: Callable[[Transaction], T]) -> T:
+        """Make a statement's one change to the state. In a task, the same transaction fences and records the step."""
+
+        def with_step(tx: Transaction) -> T:
+            if self.step:
+                runs.mark_done(tx, self.step)
+            return work(tx)
+
+        return self.state.transact(with_step)
 
     def qualify(self, name: Name) -> Name:
         return name if name.qualifier else Name((*self.schema, name.last))

@@ -2,19 +2,20 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from icewake_shared.errors import IcewakeError, SqlError, StateError, redact
 from icewake_shared.model.claim import Claim, Step
 from icewake_shared.model.run import Outcome, Run, RunState
 from icewake_shared.model.stream import Stream
-from icewake_shared.names import ObjectName
+from icewake_shared.names import Name, ObjectName
 from icewake_shared.state import runs
 from icewake_shared.state.leases import keep_alive, process_name
 from icewake_shared.syntax import statements as st
 from icewake_shared.syntax.parser import parse_body
 from icewake_workers.consume import recovery
 from icewake_workers.context import Context, schema_of
-from icewake_workers.engine.sources import streams_in
+from icewake_workers.engine.sources import names_read
 from icewake_workers.runtime import Runtime
 from icewake_workers.statements.dispatch import execute
 
@@ -54,11 +55,13 @@ def _run_body(runtime: Runtime, run: Run, executors: set[str]) -> None:
     _refuse_double_consumption(Context(runtime, schema), task.name, body)
     for ordinal in range(_statements_done(runtime, run), len(body)):
         step = Step(task=task.name, task_id=task.id, run_id=run.id, attempt=run.attempt, ordinal=ordinal)
+        # A worker that was given up for lost must stop here: not every statement is claimed.
+        runtime.state.transact(partial(runs.require_held, step=step))
         context = Context(runtime, schema, step)
         execute(context, body[ordinal], task.body)
         executors.add(context.executor.stats.executor)
         if _statements_done(runtime, run) <= ordinal:
-            runtime.state.transact(lambda tx, step=step: runs.mark_done(tx, step))  # type: ignore[misc]
+            runtime.state.transact(partial(runs.mark_done, step=step))
 
 
 def _statements_done(runtime: Runtime, taken: Run) -> int:
@@ -71,20 +74,32 @@ def _statements_done(runtime: Runtime, taken: Run) -> int:
 
 
 def _refuse_double_consumption(context: Context, task: ObjectName, body: Sequence[st.Located]) -> None:
-    consumed: set[ObjectName] = set()
+    """By name, since a stream that the body itself creates does not exist yet."""
+    created: set[str] = set()
+    consumed: set[str] = set()
     for located in body if len(body) > 1 else ():
-        for stream in _consumed_by(context, located.statement):
-            if stream.name in consumed:
-                raise SqlError(
-                    f"Task {task} consumes stream {stream.name} twice, and the second statement would see no rows. "
-                    "Use one MERGE, copy the batch to a staging table first, or create a second stream."
-                )
-            consumed.add(stream.name)
+        statement = located.statement
+        if isinstance(statement, st.CreateStream):
+            stream = str(context.name_for(Stream, statement.name))
+            created.add(stream)
+            consumed -= {stream} if statement.if_exists != "keep" else set()
+        names = {
+            str(found.name if (found := context.find(Stream, name)) else context.qualify(name)): found
+            for name in _read_by(statement)
+        }
+        streams = {name for name, found in names.items() if found or name in created}
+        if twice := streams & consumed:
+            raise SqlError(
+                f"Task {task} consumes stream {min(twice)} twice, and the second statement would see no rows. "
+                "Use one MERGE, copy the batch to a staging table first, or create a second stream."
+            )
+        consumed |= streams
 
 
-def _consumed_by(context: Context, statement: st.Statement) -> list[Stream]:
+def _read_by(statement: st.Statement) -> list[Name]:
+    """The names that a statement would consume, were they streams."""
     if isinstance(statement, st.ConsumeStream):
-        return list(filter(None, [context.find(Stream, statement.name)]))
+        return [statement.name]
     if isinstance(statement, st.CreateTable) and statement.query:
-        return streams_in(context, statement.query)
-    return streams_in(context, statement.tree) if isinstance(statement, st.Dml) else []
+        return names_read(statement.query)
+    return names_read(statement.tree) if isinstance(statement, st.Dml) else []

@@ -50,8 +50,7 @@ class Claim(IdentifiedRecord):
         return f"on:{table_uuid}"
 
     def indexes(self) -> dict[str, float]:
-        # Only a person can resolve a claim that is in doubt, so the scheduler stops looking at it.
-        return {self.on_table(self.target_uuid): 0} | ({} if self.in_doubt else {self.BY_EXPIRY: self.lease_until})
+        return {self.on_table(self.target_uuid): 0, self.BY_EXPIRY: self.lease_until}
 
 
 class Receipt(Frozen):

@@ -28,7 +28,13 @@ def require_unchanged(tx: Transaction, name: ObjectName, stream_id: str, order: 
 
 
 def _unchanged(tx: Transaction, move: Move) -> Stream:
-    return require_unchanged(tx, move.stream, move.stream_id, move.order_before)
+    stream = require_unchanged(tx, move.stream, move.stream_id, move.order_before)
+    mark = stream.watermark
+    moved = not mark.initial and mark.snapshot_id not in (move.start, move.end.snapshot_id)
+    if moved and mark.sequence_number >= move.end.sequence_number:
+        # Going back could land on a snapshot that has expired since.
+        raise ConflictError(f"Stream {move.stream} has moved past this batch, which held no change. Run it again.")
+    return stream
 
 
 def forget_stream(tx: Transaction, name: ObjectName) -> None:

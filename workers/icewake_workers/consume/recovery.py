@@ -2,9 +2,16 @@
 
 import random
 import time
+from contextlib import suppress
 
 from icewake_shared import metrics
-from icewake_shared.errors import ConflictError, NotFoundError, OutcomeUnknownError, StreamInDoubtError
+from icewake_shared.errors import (
+    ConflictError,
+    NotFoundError,
+    OutcomeUnknownError,
+    StreamInDoubtError,
+    UnsupportedError,
+)
 from icewake_shared.model.claim import Claim
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import ObjectName, TableName
@@ -13,6 +20,7 @@ from icewake_workers.lake import history
 from icewake_workers.lake.commit import Attempt, Verdict, commit_snapshot
 from icewake_workers.lake.snapshots import TableChange
 from icewake_workers.lake.table import LakeTable
+from icewake_workers.lake.writer import check_writable
 from icewake_workers.runtime import Runtime
 
 CLAIM_WAIT_SECONDS = 3
@@ -36,6 +44,7 @@ def fence(runtime: Runtime, name: TableName, uuid: str, commit_id: str) -> bool 
             return None
         if receipts.has_landed(table, commit_id):
             return True
+        check_writable(table)
         result = commit_snapshot(table, TableChange(), {"icewake.fence": "true"})
         if result.verdict is Verdict.LANDED:
             return False
@@ -68,7 +77,12 @@ def recover(runtime: Runtime, claim: Claim) -> None:
     # Revoked first, or the holder could reload the table after the fence and commit on top of it.
     if claims.update(runtime.state, claim, revoked=True) is None:
         return
-    landed = fence(runtime, claim.target, claim.target_uuid, claim.id)
+    try:
+        landed = fence(runtime, claim.target, claim.target_uuid, claim.id)
+    except (OutcomeUnknownError, UnsupportedError) as error:
+        if claim.moves and claims.update(runtime.state, claim, in_doubt=True):
+            raise in_doubt(claim, error.message) from None
+        raise
     if landed is None:
         if claim.moves and claims.update(runtime.state, claim, in_doubt=True):
             raise in_doubt(claim)
@@ -80,12 +94,13 @@ def recover(runtime: Runtime, claim: Claim) -> None:
     metrics.CLAIMS_RECOVERED.labels("settled" if landed else "released").inc()
 
 
-def in_doubt(claim: Claim) -> StreamInDoubtError:
+def in_doubt(
+    claim: Claim, reason: str = "That table has since been dropped, renamed or created anew."
+) -> StreamInDoubtError:
     stream = claim.moves[0].stream
     return StreamInDoubtError(
-        f"Stream {stream} is in doubt: a batch was on its way to {claim.target}, which has since been dropped, renamed "
-        f"or created anew. If the rows arrived, run ALTER STREAM {stream} RESOLVE APPLIED; to get them again, "
-        f"run ALTER STREAM {stream} RESOLVE NOT APPLIED."
+        f"Stream {stream} is in doubt: a batch was on its way to {claim.target}. {reason} If the rows arrived, run "
+        f"ALTER STREAM {stream} RESOLVE APPLIED; if they never will, run ALTER STREAM {stream} RESOLVE NOT APPLIED."
     )
 
 
@@ -126,4 +141,6 @@ def as_previewed(runtime: Runtime, stream: Stream) -> Stream:
 def resolve_claims_on(runtime: Runtime, table: LakeTable) -> None:
     """Before a table is dropped or renamed, while its receipts can still be found."""
     for claim in runtime.state.scan(Claim, Claim.on_table(table.uuid)):
-        recover(runtime, claim.replace(target=table.name))
+        # One that cannot be fenced stays in doubt, and must not keep a broken table from being dropped.
+        with suppress(OutcomeUnknownError, UnsupportedError):
+            recover(runtime, claim.replace(target=table.name))

@@ -12,13 +12,12 @@ from icewake_shared.errors import SqlError, StaleStreamError, UnsupportedError
 from icewake_shared.model.stream import Position
 from icewake_shared.names import Ident
 from icewake_workers.delta import net, row_ids
-from icewake_workers.delta.columns import ACTION, IS_UPDATE, METADATA_FIELDS, ROW_ID, content_of
+from icewake_workers.delta.columns import ACTION, IS_UPDATE, METADATA_FIELDS, ROW_ID
 from icewake_workers.delta.executor import Executor
 from icewake_workers.delta.match import match
 from icewake_workers.delta.plan import HistoryGoneError, Segment, plan_inserts, plan_net
-from icewake_workers.delta.regroup import regroup
 from icewake_workers.delta.units import CancelUnit, ReadUnit, Unit, cut
-from icewake_workers.lake.arrow import arrow_schema, batch_of, follow, path_to, to_mask
+from icewake_workers.lake.arrow import arrow_schema, batch_of, follow, path_to
 from icewake_workers.lake.files import FileSource, lineage_field
 from icewake_workers.lake.filters import Condition, Pruner
 from icewake_workers.lake.formats import BATCH_ROWS
@@ -132,10 +131,7 @@ class _Pipeline:
 
     def run(self) -> Batches:
         batches = (batch for segment in self._merged_segments() for batch in self._netted(segment))
-        if self._wants_ids and not self._changes.key and not self._all_have_lineage():
-            batches = regroup(batches, content_of, self._group_bytes)  # type: ignore[assignment]
-        for batch in batches:
-            ids = self._row_ids(batch) if self._wants_ids and batch.num_rows else None
+        for batch, ids in self._identified(batch for batch in batches if batch.num_rows):
             for start in range(0, batch.num_rows, BATCH_ROWS):
                 yield self._project(batch.slice(start, BATCH_ROWS), ids and ids.slice(start, BATCH_ROWS))
 
@@ -152,14 +148,11 @@ class _Pipeline:
         if not segment.two_sided:
             return batches
         if self._changes.key:
-            batches = map(net.cancel, regroup(batches, self._key_of, self._group_bytes))
-            if self._pairs:
-                batches = (net.pair(batch, self._key_of(batch)) for batch in batches)
+            batches = net.netted_by_key(batches, self._key_of, self._group_bytes)
         else:
-            batches = map(net.cancel, regroup(batches, content_of, self._group_bytes))
+            batches = net.cancelled(batches, self._group_bytes)
             if self._pairs:
-                groups = regroup(batches, lambda batch: [batch[ROW_ID]], self._group_bytes)
-                batches = (net.pair(batch, [batch[ROW_ID]], to_mask(batch[ROW_ID].is_valid())) for batch in groups)
+                batches = net.paired_by_lineage(batches, self._group_bytes)
         if self._changes.append_only:
             return (batch.filter(pc.and_not(batch[ACTION], batch[IS_UPDATE])) for batch in batches)
         return batches
@@ -193,12 +186,14 @@ class _Pipeline:
         slices = (piece for segment in self._changes.segments for piece in (*segment.removed, *segment.added))
         return self._lineage and all(piece.file.first_row_id is not None for piece in slices)
 
-    def _row_ids(self, batch: pa.RecordBatch) -> pa.Array:
+    def _identified(self, batches: Batches) -> Iterator[tuple[pa.RecordBatch, pa.Array | None]]:
+        if not self._wants_ids:
+            return ((batch, None) for batch in batches)
         if self._changes.key:
-            return row_ids.of_key(self._key_of(batch))
-        if self._lineage and not batch[ROW_ID].null_count:
-            return row_ids.of_lineage(batch[ROW_ID])
-        return row_ids.of_content(batch)
+            return ((batch, row_ids.of_key(self._key_of(batch))) for batch in batches)
+        if self._all_have_lineage():
+            return ((batch, row_ids.of_lineage(batch[ROW_ID])) for batch in batches)
+        return row_ids.with_content_ids(batches, self._group_bytes)
 
     def _project(self, batch: pa.RecordBatch, ids: pa.Array | None) -> pa.RecordBatch:
         def column(name: str) -> pa.Array:

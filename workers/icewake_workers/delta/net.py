@@ -1,16 +1,15 @@
-"""The exact part: cancelling equal rows copy for copy, and pairing updates.
+"""The exact part: cancelling equal rows copy for copy, and pairing updates."""
 
-Each function takes a batch that holds every row it could concern, as `regroup` provides.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from icewake_workers.delta.columns import ACTION, IS_UPDATE, ROW_ID, content_of
+from icewake_workers.delta.regroup import Grouping, regroup
 from icewake_workers.lake import values
 from icewake_workers.lake.arrow import Indices, Mask, to_mask
+from icewake_workers.lake.spool import Spool
 
 
 def codes_of(columns: Sequence[pa.Array]) -> Indices:
@@ -43,14 +42,14 @@ def _cancel_by(batch: pa.RecordBatch, columns: Sequence[pa.Array]) -> pa.RecordB
     return batch.filter(copy_numbers(codes * 2 + inserted) >= opposite) if opposite.any() else batch
 
 
-def cancel(batch: pa.RecordBatch) -> pa.RecordBatch:
+def _cancel(batch: pa.RecordBatch) -> pa.RecordBatch:
     if ROW_ID in batch.schema.names:
         # Among equal rows, those that also kept their lineage cancel first, so that the right copy is left to pair.
         batch = _cancel_by(batch, [*content_of(batch), batch[ROW_ID]])
     return _cancel_by(batch, content_of(batch))
 
 
-def pair(batch: pa.RecordBatch, key: Sequence[pa.Array], eligible: Mask | None = None) -> pa.RecordBatch:
+def _pair(batch: pa.RecordBatch, key: Sequence[pa.Array], eligible: Mask | None = None) -> pa.RecordBatch:
     """Mark each key that has one row on each side, and put a key's rows together, the deleted ones first."""
     if batch.num_rows == 0:
         return batch
@@ -60,3 +59,51 @@ def pair(batch: pa.RecordBatch, key: Sequence[pa.Array], eligible: Mask | None =
     flags = pa.array(paired if eligible is None else paired & eligible)
     marked = batch.set_column(batch.schema.get_field_index(IS_UPDATE), IS_UPDATE, flags)
     return marked.take(np.argsort(codes * 2 + inserted, kind="stable"))
+
+
+def cancelled(batches: Iterable[pa.RecordBatch], memory: int) -> Iterator[pa.RecordBatch]:
+    for group in regroup(batches, content_of, memory):
+        if not isinstance(group, Spool):
+            yield _cancel(group)
+            continue
+        if ROW_ID in group.schema.names:
+            by_lineage = regroup(group, lambda batch: [batch[ROW_ID]], memory)
+            kept = (
+                rows
+                for part in by_lineage
+                for rows in (_surplus(part) if isinstance(part, Spool) else [_cancel_by(part, [part[ROW_ID]])])
+            )
+            group = Spool(group.schema, kept, memory=0)
+        yield from _surplus(group)
+
+
+def _surplus(copies: Spool) -> Iterator[pa.RecordBatch]:
+    """Of many copies of one row, those that the other side has no match for."""
+    balance = 2 * sum(batch[ACTION].true_count for batch in copies) - copies.rows
+    left = abs(balance)
+    for batch in copies:
+        if left:
+            rows = batch.filter(to_mask(batch[ACTION]) == (balance > 0)).slice(0, left)
+            left -= rows.num_rows
+            yield rows
+
+
+def netted_by_key(batches: Iterable[pa.RecordBatch], key_of: Grouping, memory: int) -> Iterator[pa.RecordBatch]:
+    """Equal rows have equal keys, so one grouping serves for both cancelling and pairing."""
+    for group in regroup(batches, key_of, memory):
+        left = Spool(group.schema, cancelled(group, memory), memory) if isinstance(group, Spool) else _cancel(group)
+        yield from _paired(left, lambda batch: _pair(batch, key_of(batch)))
+
+
+def paired_by_lineage(batches: Iterable[pa.RecordBatch], memory: int) -> Iterator[pa.RecordBatch]:
+    for group in regroup(batches, lambda batch: [batch[ROW_ID]], memory):
+        yield from _paired(group, lambda batch: _pair(batch, [batch[ROW_ID]], to_mask(batch[ROW_ID].is_valid())))
+
+
+def _paired(
+    group: pa.RecordBatch | Spool, pair: Callable[[pa.RecordBatch], pa.RecordBatch]
+) -> Iterable[pa.RecordBatch]:
+    """A crowd shares one key, so it is a pair only if it has just two rows."""
+    if not isinstance(group, Spool):
+        return [pair(group)]
+    return [pair(pa.concat_batches(list(group)))] if group.rows == 2 else group

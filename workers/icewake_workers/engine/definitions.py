@@ -113,7 +113,7 @@ def redefine(table: LakeTable, schema: Schema, terms: Sequence[PartitionTerm], c
         schema = known
         updates.append(up.SetCurrentSchemaUpdate(schema_id=known.schema_id))
     else:
-        updates += [up.AddSchemaUpdate(schema=schema), up.SetCurrentSchemaUpdate(schema_id=-1)]
+        updates += [up.AddSchemaUpdate(schema_=schema), up.SetCurrentSchemaUpdate(schema_id=-1)]
     spec = _inherit_spec(table, spec_for(schema, terms))
     if spec.spec_id in metadata.specs():
         updates.append(up.SetDefaultSpecUpdate(spec_id=spec.spec_id))

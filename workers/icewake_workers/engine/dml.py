@@ -14,9 +14,9 @@ from sqlglot import exp
 from icewake_shared.errors import SqlError, UnsupportedError
 from icewake_shared.syntax.tokens import DIALECT
 from icewake_shared.syntax.trees import ident_of, offset_of
-from icewake_workers.engine.query import TARGET
 from icewake_workers.engine.relations import ROW_ADDRESS
 from icewake_workers.engine.sandbox import INTERNAL
+from icewake_workers.engine.sources import TARGET
 from icewake_workers.engine.types import is_variant
 from icewake_workers.lake.table import LakeTable
 

@@ -14,13 +14,11 @@ from icewake_workers.engine import casing, pushdown
 from icewake_workers.engine.relations import Relation
 from icewake_workers.engine.rewrites import REWRITES
 from icewake_workers.engine.sandbox import INTERNAL, Answer, Sandbox
-from icewake_workers.engine.sources import Sources, sources_in
+from icewake_workers.engine.sources import TARGET, Sources, sources_in
 from icewake_workers.lake.table import LakeTable
 from icewake_workers.streams.gate import call_has_data
 from icewake_workers.streams.pending import Batch
 
-# A key of `meta`, on the table node that stands for a statement's target.
-TARGET = "icewake_target"
 _MAX_NAME = 200
 
 

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from icewake_shared.errors import SqlError, UnsupportedError
 from icewake_shared.model.stream import Position, Stream
-from icewake_shared.names import ObjectName
+from icewake_shared.names import Name, ObjectName
 from icewake_shared.syntax.statements import Point
 from icewake_shared.syntax.tokens import DIALECT
 from icewake_shared.syntax.trees import ident_of, name_of, offset_of, point_of
@@ -15,10 +15,13 @@ from icewake_workers.context import Context
 from icewake_workers.delta.changes import Changes
 from icewake_workers.engine import points, task_history
 from icewake_workers.engine.relations import ChangeScan, InMemory, Relation, TableScan
+from icewake_workers.lake import history
 from icewake_workers.streams.pending import Batch, next_batch
 
+# A key of `meta`, on the table node that stands for a statement's target.
+TARGET = "icewake_target"
 RUNS_TABLE = "task_runs"
-_HARMLESS_GENERATORS = (exp.Explode, exp.Unnest, exp.Generator, exp.GenerateSeries)
+_HARMLESS_GENERATORS = (exp.Unnest, exp.Generator, exp.GenerateSeries)
 
 
 def sources_in(tree: exp.Expr) -> list[exp.Table | exp.TableFromRows]:
@@ -29,7 +32,10 @@ def sources_in(tree: exp.Expr) -> list[exp.Table | exp.TableFromRows]:
         if isinstance(node.parent, exp.Into):
             raise UnsupportedError("SELECT INTO is not supported. Use CREATE TABLE AS.", offset=offset_of(node))
         if isinstance(node, exp.Table) and isinstance(node.parts[-1] if node.parts else None, exp.Identifier):
-            found += [] if _names_a_cte(node) else [node]
+            if _is_target(node) or not _names_a_cte(node):
+                found.append(node)
+            else:
+                _refuse_time_travel(node, "a WITH query")
         elif isinstance(node, exp.TableFromRows) and _history_call(node):
             found.append(node)
         elif not isinstance(inner, (*_HARMLESS_GENERATORS, exp.Subquery, exp.TableFromRows)):
@@ -38,6 +44,11 @@ def sources_in(tree: exp.Expr) -> list[exp.Table | exp.TableFromRows]:
                 f"{shown} cannot be read here. FROM takes tables, streams and TASK_HISTORY.", offset=offset_of(node)
             )
     return found
+
+
+def _refuse_time_travel(node: exp.Table, what: str) -> None:
+    if node.args.get("when") or node.args.get("changes"):
+        raise SqlError(f"{node.name} is {what}: AT, BEFORE and CHANGES take a table.", offset=offset_of(node))
 
 
 def _history_call(node: exp.TableFromRows) -> exp.Expr | None:
@@ -61,12 +72,20 @@ def _names_a_cte(table: exp.Table) -> bool:
     return any(written.matches(ident_of(cte.args["alias"].this).stored) for cte in _visible_ctes(table))
 
 
+def names_read(tree: exp.Expr) -> list[Name]:
+    """A statement's target is not read."""
+    return [name_of(node) for node in sources_in(tree) if isinstance(node, exp.Table) and not _is_target(node)]
+
+
+def _is_target(table: exp.Table) -> bool:
+    node = table.parent if isinstance(table.parent, exp.Schema) else table
+    written_to = isinstance(node.parent, exp.Insert | exp.Update | exp.Delete | exp.Merge) and node.arg_key == "this"
+    return written_to or bool(table.meta.get(TARGET))
+
+
 def streams_in(context: Context, tree: exp.Expr) -> list[Stream]:
-    """The streams that a statement reads, each once. A statement's target is not read."""
-    target = tree.this if isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge) else None
-    target = target.this if isinstance(target, exp.Schema) else target
-    tables = (node for node in sources_in(tree) if isinstance(node, exp.Table) and node is not target)
-    found = (context.find(Stream, name_of(table)) for table in tables)
+    """The streams that a statement reads, each once."""
+    found = (context.find(Stream, name) for name in names_read(tree))
     return list({stream.name: stream for stream in found if stream}.values())
 
 
@@ -91,12 +110,12 @@ class Sources:
         if node.args.get("version"):
             raise UnsupportedError("FOR ... AS OF is not supported. Use AT(...).", offset=name.offset)
         if (stream := context.find(Stream, name)) and stream.name in self._batches:
-            if node.args.get("when") or node.args.get("changes"):
-                raise SqlError(f"{stream.name} is a stream: AT, BEFORE and CHANGES take a table.", offset=name.offset)
+            _refuse_time_travel(node, "a stream")
             return ChangeScan(self._batches[stream.name].changes)
         table = context.find_table(name)
         if table is None:
             if not name.qualifier and name.last.matches(RUNS_TABLE):
+                _refuse_time_travel(node, "the task history")
                 return InMemory(task_history.task_runs(context))
             raise context.missing("Table or stream", name, "SHOW TABLES or SHOW STREAMS")
 
@@ -110,6 +129,8 @@ class Sources:
 
         changes = node.args.get("changes")
         if changes is None:
+            if (when := node.args.get("when")) and when.this == "END":
+                raise SqlError("END goes with CHANGES. To read one moment, use AT.", offset=name.offset)
             return TableScan(table, snapshot(node.args.get("when")))
         information, start = changes.text("information").upper(), changes.args.get("at_before")
         if information not in ("DEFAULT", "APPEND_ONLY") or not start or start.this == "END":
@@ -117,5 +138,7 @@ class Sources:
                 "CHANGES is written CHANGES(INFORMATION => DEFAULT or APPEND_ONLY) AT(...) [END(...)].",
                 offset=name.offset,
             )
-        end = snapshot(changes.args.get("end"))
-        return ChangeScan(Changes.checked(table, position(start), end, append_only=information == "APPEND_ONLY"))
+        first, end = position(start), snapshot(changes.args.get("end"))
+        if changes.args.get("end") and end in history.chain_to(table, first.snapshot_id).ids()[:-1]:
+            raise SqlError("END is earlier than the start of the CHANGES. Swap the two.", offset=name.offset)
+        return ChangeScan(Changes.checked(table, first, end, append_only=information == "APPEND_ONLY"))

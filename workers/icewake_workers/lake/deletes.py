@@ -4,7 +4,8 @@ import struct
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,7 +18,7 @@ from pyroaring import BitMap64
 
 from icewake_shared.errors import StorageError
 from icewake_workers.lake import values
-from icewake_workers.lake.arrow import Indices, Mask, arrow_schema, as_integers, to_mask
+from icewake_workers.lake.arrow import Indices, Mask, as_integers, to_mask
 from icewake_workers.lake.bounds import Bounds
 from icewake_workers.lake.files import FileSource, OpenFile, ReadStats
 from icewake_workers.lake.formats import RowGroup
@@ -27,6 +28,7 @@ T = TypeVar("T")
 
 _VECTOR_MAGIC = b"\xd1\xd3\x39\x64"
 _CACHED_BYTES = 128 * 2**20
+_KEY_BYTES_AT_ONCE = 16 * 2**20
 _NO_POSITIONS = np.empty(0, np.int64)
 
 # One delete file often covers many data files.
@@ -106,30 +108,38 @@ class _DeletedKeys:
     def __init__(
         self, source: FileSource, field_ids: tuple[int, ...], files: Sequence[LiveFile], stats: ReadStats
     ) -> None:
+        self._source, self._files, self._stats = source, files, stats
         self._fields = [_path_to(source.schemas, field_id, files[0].path) for field_id in field_ids]
-        batches = [
-            batch
-            for file in files
-            for batch in _cached(
-                (source.storage.locate(file.path), repr(self._fields)),
-                lambda f=file: self._read(source, f, stats),  # type: ignore[misc]
-            )
-        ]
-        self._rows = pa.concat_batches(batches or [pa.RecordBatch.from_pylist([], arrow_schema(self._fields))])
-
-    def _read(self, source: FileSource, delete: LiveFile, stats: ReadStats) -> tuple[list[pa.RecordBatch], int]:
-        with source.open(delete, stats) as file:
-            batches = [batch for group in file.groups for batch in file.read(group, self._fields)]
-        return batches, sum(batch.nbytes for batch in batches)
 
     def mark(self, file: OpenFile, group: RowGroup, mask: Mask) -> None:
-        rows = self._rows
-        for index, field in enumerate(self._fields):
-            rows = _within(rows, index, file.bounds(group, field))
-        if rows.num_rows == 0:
-            return
-        keys = pa.chunked_array([_key_of(batch) for batch in file.read(group, self._fields)], _key_of(rows).type)
-        mask |= to_mask(pc.is_in(keys, _key_of(rows), skip_nulls=False).combine_chunks())
+        keys = None
+        for deleted in self._candidates([file.bounds(group, field) for field in self._fields]):
+            if keys is None:
+                keys = pa.chunked_array([_key_of(batch) for batch in file.read(group, self._fields)])
+            mask |= to_mask(pc.is_in(keys, _key_of(deleted), skip_nulls=False).combine_chunks())
+
+    def _candidates(self, known: Sequence[Bounds]) -> Iterator[pa.RecordBatch]:
+        """In pieces of bounded size: an upserting writer leaves about one deleted key for each row of the table."""
+        held: list[pa.RecordBatch] = []
+        size = 0
+        for delete in self._files:
+            key = (self._source.storage.locate(delete.path), repr(self._fields))
+            for rows in _cached(key, partial(self._read, delete)):
+                for index, bounds in enumerate(known):
+                    rows = _within(rows, index, bounds)
+                if rows.num_rows:
+                    held.append(rows)
+                    size += rows.nbytes
+                if size > _KEY_BYTES_AT_ONCE:
+                    yield pa.concat_batches(held)
+                    held, size = [], 0
+        if held:
+            yield pa.concat_batches(held)
+
+    def _read(self, delete: LiveFile) -> tuple[list[pa.RecordBatch], int]:
+        with self._source.open(delete, self._stats) as file:
+            batches = [batch for group in file.groups for batch in file.read(group, self._fields)]
+        return batches, sum(batch.nbytes for batch in batches)
 
 
 def _within(rows: pa.RecordBatch, index: int, known: Bounds) -> pa.RecordBatch:

@@ -1,5 +1,7 @@
 """Which snapshots may expire, and which files go with them."""
 
+import math
+import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
@@ -12,13 +14,15 @@ from icewake_workers.lake.table import LakeTable
 
 
 def expirable(table: LakeTable, older_than_ms: int, retain_last: int) -> set[int]:
-    """Every tag and branch keeps its snapshot, and a branch its own minimum of ancestors."""
+    """Every tag and branch keeps its snapshot, and a branch the ancestors that its own retention asks for."""
     kept: set[int] = set()
-    for name, ref in table.metadata.refs.items():
+    for ref in table.metadata.refs.values():
         kept.add(ref.snapshot_id)
         if ref.snapshot_ref_type == SnapshotRefType.BRANCH:
-            count = max(ref.min_snapshots_to_keep or 1, retain_last if name == "main" else 1)
-            kept.update(it.snapshot_id for it in history.chain_to(table, ref.snapshot_id).snapshots[-count:])
+            ancestors = history.chain_to(table, ref.snapshot_id).snapshots
+            young = time.time() * 1000 - ref.max_snapshot_age_ms if ref.max_snapshot_age_ms else math.inf
+            kept.update(it.snapshot_id for it in ancestors[-max(ref.min_snapshots_to_keep or 1, retain_last) :])
+            kept.update(it.snapshot_id for it in ancestors if it.timestamp_ms >= young)
     return {key for key, snapshot in table.snapshots.items() if snapshot.timestamp_ms < older_than_ms} - kept
 
 

@@ -16,15 +16,13 @@ def parent_of(table: LakeTable, snapshot: Snapshot) -> int | None:
     """The parent's id, even if it has expired. None only for a table's first snapshot."""
     if snapshot.parent_snapshot_id is not None:
         return snapshot.parent_snapshot_id
-    if snapshot.sequence_number == 1:
-        return None
     # pyiceberg's expiry clears the link in the metadata, but the manifest list's header still has it.
     listed = table.manifest_list(snapshot.snapshot_id)
     recorded = listed.header.get("parent-snapshot-id")
     if recorded is not None:
         return int(recorded) if recorded.lstrip("-").isdecimal() else None
     fresh = all(m.added_snapshot_id == snapshot.snapshot_id and not m.existing_files_count for m in listed.manifests)
-    return None if fresh and not snapshot.sequence_number else UNKNOWN
+    return None if fresh and (snapshot.sequence_number or 0) <= 1 else UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -68,12 +66,21 @@ def as_of(table: LakeTable, moment_ms: int) -> int | None:
     earlier = [entry for entry in log if entry.timestamp_ms <= moment_ms]
     current = earlier[-1].snapshot_id if earlier else None
     following = next((entry for entry in log if entry.timestamp_ms > moment_ms), None)
-    if following is not None:
-        parent = parent_of(table, table.snapshots[following.snapshot_id])
-        if parent != current and (current is None or parent not in table.snapshots):
-            moment = datetime.fromtimestamp(max(moment_ms, 0) / 1000, UTC)
-            raise NotFoundError(
-                f"The snapshot that {table.name} had at {moment:%Y-%m-%d %H:%M:%S} UTC has expired. "
-                f"SHOW SNAPSHOTS IN {table.name} lists those that remain."
-            )
+    if following is not None and _something_is_missing(table, current, table.snapshots[following.snapshot_id]):
+        moment = datetime.fromtimestamp(max(moment_ms, 0) / 1000, UTC)
+        raise NotFoundError(
+            f"The snapshot that {table.name} had at {moment:%Y-%m-%d %H:%M:%S} UTC has expired. "
+            f"SHOW SNAPSHOTS IN {table.name} lists those that remain."
+        )
     return current
+
+
+def _something_is_missing(table: LakeTable, earlier: int | None, later: Snapshot) -> bool:
+    """Whether main may have had a snapshot, now expired, between two neighbours in its log."""
+    parent = parent_of(table, later)
+    if parent is not None:
+        return parent != earlier and (earlier is None or parent not in table.snapshots)
+    # A snapshot with no parent is the first, or follows another engine's REPLACE TABLE.
+    first = 0 if earlier is None else table.snapshots[earlier].sequence_number or 0
+    between = range(first + 1, later.sequence_number or 0)
+    return sum((it.sequence_number or 0) in between for it in table.snapshots.values()) < len(between)

@@ -15,7 +15,7 @@ from icewake_shared.errors import UnsupportedError
 from icewake_workers.lake import values
 from icewake_workers.lake.arrow import as_integers, follow, path_to, plain, to_mask
 
-_TIME_UNITS = {
+_TIME_UNITS: dict[type, str] = {
     transforms.YearTransform: "Y",
     transforms.MonthTransform: "M",
     transforms.DayTransform: "D",

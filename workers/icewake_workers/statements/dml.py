@@ -117,7 +117,8 @@ def _ambiguous_merge(target: LakeTable, piece: Slice, position: int, batches: Se
             stream = batch.stream.name
             advice = (
                 f"Stream {stream} has no key, so an update is an unpaired DELETE and INSERT. Give it one: "
-                f"CREATE OR REPLACE STREAM {stream} ON TABLE {batch.stream.table} AT (STREAM => '{stream}') KEY = (...)."
+                f"CREATE OR REPLACE STREAM {stream} ON TABLE {batch.stream.table} "
+                f"AT (STREAM => '{stream}') KEY = (...)."
             )
     return DataError(
         f"MERGE changed nothing: several source rows would change the row ({shown}) of {target.name}. {advice}"

@@ -100,7 +100,7 @@ def create_stream(context: Context, statement: st.CreateStream) -> Spool:
 
     pins.place(context, stream, table)
     try:
-        created = context.state.transact(work)
+        created = context.conclude(work)
     finally:
         for each in filter(None, (old, stream)):
             pins.tidy(context, each)
@@ -118,7 +118,7 @@ def drop_stream(context: Context, statement: st.DropStream) -> Spool:
         return output.status(f"Stream {context.qualify(statement.name)} does not exist, so nothing was dropped.")
     stream = context.require(Stream, statement.name)
     _resolve_claim_if_possible(context, stream)
-    context.state.transact(lambda tx: claims.forget_stream(tx, stream.name))
+    context.conclude(lambda tx: claims.forget_stream(tx, stream.name))
     pins.tidy(context, stream)
     return output.status(f"Stream {stream.name} dropped.")
 
@@ -144,7 +144,7 @@ def advance_stream(context: Context, statement: st.AdvanceStream) -> Spool:
         names = [Ident(column.name, quoted=True) for column in stream.key_columns]
         changes["key_columns"] = tuple(KeyColumn(field_id=f.field_id, name=f.name) for f in key_fields(table, names))
     pins.place(context, stream.replace(**changes), table)
-    context.state.transact(
+    context.conclude(
         lambda tx: tx.put(claims.require_unchanged(tx, stream.name, stream.id, stream.order).replace(**changes))
     )
     pins.tidy(context, stream)
@@ -205,7 +205,7 @@ def _row(context: Context, stream: Stream) -> dict[str, Any]:
         "initial_rows_pending": stream.watermark.initial,
         "max_snapshots_per_batch": stream.max_snapshots_per_batch,
         "pin": stream.pin,
-        "in_doubt": False,
+        "in_doubt": bool((claim := context.state.get(Claim, stream.claim_id or "")) and claim.in_doubt),
         "comment": stream.comment,
     }
     try:

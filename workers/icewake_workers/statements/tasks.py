@@ -11,7 +11,7 @@ from icewake_shared.model.record import new_id
 from icewake_shared.model.run import Run, RunState
 from icewake_shared.model.task import DEFAULT_WAREHOUSE, Task, TaskState
 from icewake_shared.names import Name, ObjectName
-from icewake_shared.state import graphs, leases, runs, tasks
+from icewake_shared.state import graphs, leases, tasks
 from icewake_shared.state.records import Transaction
 from icewake_shared.syntax import statements as st
 from icewake_workers.context import Context, schema_of
@@ -55,7 +55,7 @@ def create_task(context: Context, statement: st.CreateTask) -> Spool:
         tasks.define(tx, task)
         return True
 
-    if not context.state.transact(work):
+    if not context.conclude(work):
         return output.status(f"Task {name} already exists, and is left as it is.")
     return output.status(f"Task {name} created. It is suspended until ALTER TASK {name} RESUME.")
 
@@ -75,9 +75,9 @@ def switch_task(context: Context, statement: st.SwitchTask) -> Spool:
         return output.status(f"Task {context.qualify(statement.name)} does not exist, so nothing was altered.")
     name = context.require(Task, statement.name).name
     if not statement.resume:
-        context.state.transact(lambda tx: tasks.suspend(tx, tasks.require(tx, name)))
+        context.conclude(lambda tx: tasks.suspend(tx, tasks.require(tx, name)))
         return output.status(f"Task {name} suspended.")
-    context.state.transact(lambda tx: tasks.resume(tx, tasks.require(tx, name), time.time()))
+    context.conclude(lambda tx: tasks.resume(tx, tasks.require(tx, name), time.time()))
     return output.status(f"Task {name} resumed.{_scheduler_note(context)}")
 
 
@@ -85,19 +85,13 @@ def drop_task(context: Context, statement: st.DropTask) -> Spool:
     if statement.if_exists and not context.find(Task, statement.name):
         return output.status(f"Task {context.qualify(statement.name)} does not exist, so nothing was dropped.")
     name = context.require(Task, statement.name).name
-    context.state.transact(lambda tx: tasks.drop(tx, tasks.require(tx, name)))
+    context.conclude(lambda tx: tasks.drop(tx, tasks.require(tx, name)))
     return output.status(f"Task {name} dropped.")
 
 
 def execute_task(context: Context, statement: st.ExecuteTask) -> Spool:
     name = context.require(Task, statement.name).name
-
-    def start(tx: Transaction) -> str:
-        if context.step:  # in the same transaction, so that a rescued run does not start the graph again
-            runs.mark_done(tx, context.step)
-        return graphs.start_by_hand(tx, tasks.require(tx, name), time.time())
-
-    graph_id = context.state.transact(start)
+    graph_id = context.conclude(lambda tx: graphs.start_by_hand(tx, tasks.require(tx, name), time.time()))
     if context.drive:
         context.drive(graph_id, statement.wait)
     if not (context.drive and statement.wait):

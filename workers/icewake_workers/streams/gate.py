@@ -42,7 +42,7 @@ def has_data(context: Context, stream: Stream) -> bool:
         context.forget(table.name)  # an earlier gate may have loaded it before the watermark moved
         table = load_source(context, stream)
     check_fresh(stream, table)
-    if start.initial:
+    if start.initial or stream.claim_id:  # a claim may yet leave the watermark at either of two places
         return True
     if start.snapshot_id == table.head:
         return False
@@ -75,8 +75,6 @@ def _changes_rows(table: LakeTable, parent: int | None, snapshot: Snapshot, inse
 
 def _move_idle_watermark(context: Context, stream: Stream, table: LakeTable) -> None:
     """Keeps an idle stream ahead of expiry. The order stays, as nothing was consumed."""
-    if stream.claim_id:
-        return
     moved = stream.replace(watermark=table.position(table.head))
 
     def work(tx: Transaction) -> None:

@@ -61,8 +61,13 @@ def next_batch(context: Context, stream: Stream) -> Batch:
 def backlog(stream: Stream, table: LakeTable) -> list[Snapshot]:
     """The surviving snapshots on main that the watermark lacks, oldest first, without compactions."""
     start = stream.watermark.snapshot_id
-    chain = history.since_fork(table, start, table.head) or history.chain_to(table, table.head, stop_at=start)
-    return [snapshot for snapshot in chain.snapshots if operation_of(snapshot) != "replace"]
+    if chain := history.since_fork(table, start, table.head):
+        snapshots = chain.snapshots
+    else:  # expiry has hidden where the two part, so only sequence numbers tell what is new
+        snapshots = history.chain_to(table, table.head).snapshots
+        newer = [it for it in snapshots if (it.sequence_number or 0) > stream.watermark.sequence_number]
+        snapshots = newer or snapshots[-1:]
+    return [snapshot for snapshot in snapshots if operation_of(snapshot) != "replace"]
 
 
 def check_fresh(stream: Stream, table: LakeTable) -> None:

@@ -38,7 +38,12 @@ def place(context: Context, moved: Stream, table: LakeTable) -> None:
         return
     name = _prefix(moved) + "-".join(map(str, (*_rank(moved.order, moved.watermark.sequence_number), snapshot_id)))
     tag = up.SetSnapshotRefUpdate(
-        ref_name=name, type=SnapshotRefType.TAG, snapshot_id=snapshot_id, max_ref_age_ms=_FOREVER_MS
+        ref_name=name,
+        type=SnapshotRefType.TAG,
+        snapshot_id=snapshot_id,
+        max_ref_age_ms=_FOREVER_MS,
+        max_snapshot_age_ms=None,
+        min_snapshots_to_keep=None,
     )
     for attempt in range(_ATTEMPTS):
         result = commit_updates(table, [tag])
