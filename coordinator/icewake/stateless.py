@@ -51,7 +51,7 @@ def _snapshot_id(table: LakeTable, point: int | str) -> int | None:
 
 def _idents(names: str | Sequence[str], available: Sequence[str]) -> list[Ident]:
     """A name matches in any letter case, unless some column has exactly that name."""
-    return [Ident(name, quoted=name in available) for name in ([names] if isinstance(names, str) else names)]
+    return [Ident(str(name), quoted=name in available) for name in ([names] if isinstance(names, str) else names)]
 
 
 def _column(ident: Ident, available: Sequence[str]) -> str:

@@ -1,9 +1,12 @@
 """Parameters, errors, limits and settings."""
 
 import datetime as dt
+import signal
+import threading
 from decimal import Decimal
 
 import duckdb
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,6 +19,7 @@ from icewake_workers.delta.executor import Executor
 from icewake_workers.engine.sandbox import Sandbox
 from tests.sql.test_scripts import SCRIPTS
 from tests.support.scripts import steps
+from tests.support.waiting import wait_for
 
 STATEMENTS = [
     statement.split() for path in SCRIPTS for statement, _ in steps(path.read_text()) if "--" not in statement
@@ -41,6 +45,7 @@ def test_parameters_come_back_as_they_went_in(session):
         ("SELECT ?", [object()], "cannot be bound"),
         ("SELECT ?", ["\ud800"], "not valid Unicode"),
         ("CREATE TASK k AS SELECT ?", [1], "Write the value out"),
+        (b"SELECT 1", [], "must be a str"),
         ("-- nothing", [], "no statement"),
     ],
 )
@@ -140,3 +145,24 @@ def test_bad_settings(tmp_path, text, message):
     (tmp_path / "icewake.toml").write_text(text)
     with pytest.raises(icewake.ConfigError, match=message):
         icewake.connect(tmp_path)
+
+
+def test_arithmetic_on_32_bit_columns_has_64_bits(session):
+    session.catalog.create_namespace("public")
+    rows = pa.table(
+        {"i": pa.array([2_000_000_000], pa.int32()), "k": pa.array([1], pa.int32()), "d": [dt.date(2026, 1, 1)]}
+    )
+    session.catalog.create_table("public.t", rows.schema).append(rows)
+    assert session.sql("SELECT i + i, 2 * i, d + k FROM t").fetchall() == [(4 * 10**9, 4 * 10**9, dt.date(2026, 1, 2))]
+
+
+def test_ctrl_c_stops_a_long_query(session):
+    endless = "SELECT count(*) FROM TABLE(GENERATOR(ROWCOUNT => 1000000000000000)) WHERE hash(seq8()) = 0"
+
+    def interrupt():
+        wait_for(lambda: any(thread.name.startswith("icewake-query") for thread in threading.enumerate()))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        session.sql(endless)

@@ -69,3 +69,23 @@ SELECT id FROM p WHERE region = 'south';
 --> 2
 SELECT id FROM p WHERE region IS NULL;
 --> 3
+
+UPDATE p SET id = 9 WHERE id = 1 WHERE id = 2;
+--! sql: WHERE twice
+UPDATE p SET id = max(id);
+--! sql: Put it in a subquery
+UPDATE p SET id = id WHERE region IS DISTINCT FROM 'a' AND region IS NOT DISTINCT FROM 'north';
+--> 1 | 0
+INSERT INTO p PARTITION (region = 'x') VALUES (5, 'a');
+--! unsupported: PARTITION
+WITH p AS (SELECT 1 AS id) DELETE FROM p WHERE id IN (SELECT id FROM p);
+--> 1
+CREATE TABLE b (x BINARY, c CHAR, f FLOAT);
+INSERT INTO b VALUES ('ABCD', 'y', -1.5e3);
+INSERT INTO b VALUES ('AB', NULL, 1), (X'CD', NULL, 1 + 0.5);
+SELECT * FROM b ORDER BY f;
+--> ABCD | y | -1500.0
+--> AB | NULL | 1.0
+--> CD | NULL | 1.5
+INSERT INTO b (c) VALUES ('no');
+--! data: column c

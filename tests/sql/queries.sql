@@ -49,3 +49,29 @@ COPY logs TO 'out.csv';
 --! unsupported: COPY
 BEGIN TRANSACTION;
 --! unsupported: each statement commits by itself
+
+-- Casts.
+SELECT to_binary('ABCD'), 'ABCD'::binary, 2.5::float::int, 'ab'::varchar(2), try_cast('abc' AS varchar(2));
+--> ABCD | ABCD | 3 | ab | NULL
+SELECT 'abc'::varchar(2);
+--! data: too long for VARCHAR(2)
+WITH n AS (SELECT 1 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT sum(i) FROM n;
+--> 6
+
+-- Nothing is ignored.
+SELECT * FROM logs FETCH FIRST 50 PERCENT ROWS ONLY;
+--! unsupported: PERCENT
+SELECT * FROM logs SORT BY level;
+--! unsupported: SORT BY
+SELECT current_user();
+--! unsupported: CURRENT_USER
+SELECT "x" FROM (SELECT 1 AS "X", 2 AS "x");
+--! unsupported: differ only in case
+SELECT * FROM task_runs AT(OFFSET => -1);
+--! sql: take a table
+SELECT * FROM logs CHANGES(INFORMATION => DEFAULT) AT(OFFSET => 0) END(OFFSET => -1000);
+--! sql: END is earlier
+SHOW TASKS IN SCHEMA nope;
+--! not_found: Schema nope
+SHOW TABLES LIKE 'none' IN ACCOUNT;
+--> (none)

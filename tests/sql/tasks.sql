@@ -43,6 +43,9 @@ CREATE TASK etl.twice AS BEGIN
 END;
 EXECUTE TASK etl.twice;
 --! task_failed: consumes stream etl.s twice
+CREATE TASK etl.fresh AS BEGIN CREATE STREAM own ON TABLE log; CONSUME STREAM own; CONSUME STREAM OWN; END;
+EXECUTE TASK etl.fresh;
+--! task_failed: consumes stream etl.own twice
 SELECT count(*) FROM etl.log;
 --> 5
 

@@ -7,6 +7,7 @@ from icewake_shared.errors import NotFoundError, SqlError
 from icewake_shared.model.claim import Step
 from icewake_shared.model.record import NamedRecord
 from icewake_shared.model.stream import Stream
+from icewake_shared.model.task import Task
 from icewake_shared.names import DEFAULT_SCHEMA, Ident, Name, ObjectName, TableName, ambiguous
 from icewake_shared.state import runs
 from icewake_shared.state.records import Transaction
@@ -113,6 +114,18 @@ class Context:
     def object_schema(self, qualifier: Schema) -> tuple[str, ...]:
         catalog, namespace = self.catalogs.resolve_schema(qualifier)
         return namespace if catalog == self.catalogs.default_name else (catalog, *namespace)
+
+    def objects_in(self, schema: Name) -> list[ObjectName]:
+        exact = self.object_schema(schema.parts)
+        names = (ObjectName.from_key(key) for cls in (Stream, Task) for key in self.state.keys(cls))
+        return [name for name in names if name.schema == exact]
+
+    def require_schema(self, name: Name) -> tuple[str, tuple[str, ...]]:
+        """A schema exists if the catalog has it or a stream or task is in it. The default one always does."""
+        catalog, namespace = self.catalogs.resolve_schema(name.parts)
+        if namespace == (DEFAULT_SCHEMA,) or self.catalogs.has_namespace(catalog, namespace) or self.objects_in(name):
+            return catalog, namespace
+        raise NotFoundError(f"Schema {name} does not exist. SHOW SCHEMAS lists those that do.", offset=name.offset)
 
     def missing(self, kind: str, name: Name, listing: str) -> NotFoundError:
         return NotFoundError(

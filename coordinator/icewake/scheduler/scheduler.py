@@ -13,7 +13,7 @@ from icewake.scheduler.janitor import Janitor
 from icewake.scheduler.rescuer import Rescuer
 from icewake.scheduler.starter import Starter
 from icewake_shared import metrics
-from icewake_shared.errors import IcewakeError
+from icewake_shared.errors import ConfigError, IcewakeError
 from icewake_shared.model.run import GraphRun, Lane, Outcome, Run, RunState
 from icewake_shared.state import leases, runs
 from icewake_shared.state.records import Transaction
@@ -57,6 +57,8 @@ class Scheduler:
         """
         if isinstance(now, datetime):
             now = now.replace(tzinfo=now.tzinfo or UTC).timestamp()
+        if not isinstance(now, int | float | None):
+            raise ConfigError(f"tick() takes a datetime or Unix seconds, not {type(now).__name__}.")
         graph_ids = self._pass(time.time() if now is None else now)
         if self._embedded:
             self._wait(graph_ids)

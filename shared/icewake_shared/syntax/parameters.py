@@ -64,7 +64,9 @@ def _spell(value: object, depth: int) -> list[_Piece]:
             return _number(Decimal(int(value)))
         case Decimal() if value.is_finite():
             return _number(value)
-        case Real() | Decimal():
+        case Decimal():
+            return _cast("NaN" if value.is_nan() else str(value), "DOUBLE")
+        case Real():
             return _cast(repr(float(value)), "DOUBLE")
         case bytes() | bytearray():
             return [(TokenType.HEX_STRING, value.hex())]

@@ -23,6 +23,8 @@ _REFUSED_STARTS = (
 
 def parse_script(text: str, values: Sequence[object] = ()) -> list[st.Located]:
     """Parse every statement, so that a slip in the last one is found before the first one runs."""
+    if not isinstance(text, str):
+        raise SqlError(f"SQL must be a str, not {type(text).__name__}.")
     try:
         return _parse_all(parameters.bind(tokenize(text), values), text)
     except SqlError as error:
@@ -37,7 +39,7 @@ def parse_body(text: str) -> list[st.Located]:
 def parse_name(text: str, offset: int | None = None) -> Name:
     """Parse a name that came as a string."""
     try:
-        if tokens := tokenize(text):
+        if isinstance(text, str) and (tokens := tokenize(text)):
             cursor = Cursor(tokens, text)
             for token in tokens:
                 token.start = offset or 0
@@ -46,7 +48,9 @@ def parse_name(text: str, offset: int | None = None) -> Name:
             return name
     except SqlError:
         pass
-    raise SqlError(f"'{text[:80]}' is not a name. Write it as in SQL, such as 'sales.order_changes'.", offset=offset)
+    raise SqlError(
+        f"'{str(text)[:80]}' is not a name. Write it as in SQL, such as 'sales.order_changes'.", offset=offset
+    )
 
 
 def _parse_all(tokens: list[Token], text: str) -> list[st.Located]:
@@ -120,12 +124,26 @@ def _statement(cursor: Cursor) -> st.Statement:
 def _query_or_dml(cursor: Cursor) -> st.Statement:
     if cursor.peek() == "INSERT" and cursor.peek(1) in ("ALL", "FIRST", "OR"):
         raise cursor.unsupported(f"INSERT {cursor.peek(1)}", "Write one INSERT or MERGE for each table.")
+    if cursor.peek() == "UPDATE":
+        _refuse_repeated_clauses(Cursor(cursor.tokens, cursor.text))
     tree = parse_tree(cursor.until(what="a statement"), cursor.text)
     if isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge):
         return st.Dml(tree)
     if isinstance(tree, exp.Query):
         return st.Query(tree)
     raise SqlError("Syntax error: this is neither a query nor INSERT, UPDATE, DELETE or MERGE.")
+
+
+def _refuse_repeated_clauses(cursor: Cursor) -> None:
+    """sqlglot would keep the last of them, in silence."""
+    seen = set()
+    while cursor.until("SET", "FROM", "WHERE", what="a clause") and not cursor.done:
+        clause = cursor.peek()
+        if cursor.peek(-1) not in ("DISTINCT", ".", ":"):
+            if clause in seen:
+                raise SqlError(f"Syntax error: UPDATE has {clause} twice.", offset=cursor.offset)
+            seen.add(clause)
+        cursor.index += 1
 
 
 def _kind(cursor: Cursor, verb: str, *kinds: str) -> str:
@@ -182,8 +200,9 @@ def _show(cursor: Cursor) -> st.Statement:
     like = cursor.string() if cursor.accept("LIKE") else None
     schema = None
     if kind != "SCHEMAS" and cursor.accept("IN"):
-        cursor.accept("SCHEMA")
-        schema = cursor.name()
+        if cursor.peek(1) or not (cursor.accept("ACCOUNT") or cursor.accept("DATABASE")):
+            cursor.accept("SCHEMA")
+            schema = cursor.name()
     if kind == "STREAMS":
         return st.ShowStreams(like, schema, cursor.name() if cursor.accept("ON", "TABLE") else None)
     return {"SCHEMAS": st.ShowSchemas, "TABLES": st.ShowTables, "TASKS": st.ShowTasks}[kind](like, schema)

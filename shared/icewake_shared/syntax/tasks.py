@@ -112,7 +112,7 @@ def _check_condition(condition: exp.Expr) -> None:
     for node in condition.walk(prune=is_has_data):
         if is_has_data(node):
             stream_argument(node)
-        elif not isinstance(node, _GATE_PARTS):
+        elif not isinstance(node, _GATE_PARTS) or (isinstance(node, exp.Neg) and not node.is_number):
             raise UnsupportedError(
                 f"WHEN cannot hold {node.sql(DIALECT)[:60]}. It combines {HAS_DATA}('stream') with AND, OR, NOT and "
                 "comparisons; other tests belong in the task's statement.",

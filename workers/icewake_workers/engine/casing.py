@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 from sqlglot import exp
 
-from icewake_shared.errors import SqlError
+from icewake_shared.errors import SqlError, UnsupportedError
 from icewake_shared.names import ambiguous
 from icewake_shared.syntax.trees import ident_of
 
@@ -34,6 +34,14 @@ def settle_case(tree: exp.Expr, schemas: list[pa.Schema]) -> dict[str, str]:
         for twins in spellings.values():
             for name in twins if len(twins) > 1 else ():
                 renames.setdefault(name, f"{name}{_MARK}{len(renames)}")
+    for select in tree.find_all(exp.Select):
+        aliases = [ident_of(output.args["alias"]) for output in select.expressions if isinstance(output, exp.Alias)]
+        for alias in aliases if select.parent else ():
+            if any(other.stored != alias.stored and other.stored.lower() == alias.stored.lower() for other in aliases):
+                raise UnsupportedError(
+                    f"A subquery has two names that differ only in case, {alias} among them. Rename one.",
+                    offset=alias.offset,
+                )
     known = {name for schema in schemas for name in _nested_names(schema)}
     references = []
     for identifier in tree.find_all(exp.Identifier):

@@ -1,6 +1,6 @@
-"""INSERT, UPDATE, DELETE and MERGE, each restated as a query. DuckDB only ever reads.
+"""UPDATE, DELETE and MERGE, restated as one form of query. DuckDB only ever reads.
 
-UPDATE, DELETE and MERGE share one form. The query gives the address of a target row (NULL for an insert), and one
+The query gives the address of a target row (NULL for an insert), and one
 struct per clause. The first struct that is not NULL says which clause applies, and holds its new values.
 """
 
@@ -14,6 +14,7 @@ from sqlglot import exp
 from icewake_shared.errors import SqlError, UnsupportedError
 from icewake_shared.syntax.tokens import DIALECT
 from icewake_shared.syntax.trees import ident_of, offset_of
+from icewake_workers.engine import variants
 from icewake_workers.engine.relations import ROW_ADDRESS
 from icewake_workers.engine.sandbox import INTERNAL
 from icewake_workers.engine.sources import TARGET
@@ -40,9 +41,13 @@ class Clause:
 def target_of(tree: exp.Expr) -> exp.Table:
     for name, value in tree.args.items():
         if value and name not in _UNDERSTOOD[type(tree)]:
+            if name == "tables":
+                raise SqlError("Syntax error: DELETE needs FROM before the table's name.")
             what = name.strip("_").replace("_", " ").upper()
             raise UnsupportedError(f"{what} in {tree.key.upper()} is not supported. Leave it out.")
     target = tree.this.this if isinstance(tree.this, exp.Schema) else tree.this
+    if target.args.get("partition"):
+        raise UnsupportedError("PARTITION (...) is not supported. Rows find their partitions by their values.")
     if not isinstance(target, exp.Table) or any(target.args.get(key) for key in ("when", "changes", "joins", "sample")):
         raise SqlError(f"The target of {tree.key.upper()} must be a table's name.", offset=offset_of(tree))
     return target
@@ -82,42 +87,15 @@ def _is_default(node: exp.Expr) -> bool:
     return bare and node.name.upper() == "DEFAULT"
 
 
-def _with_ctes(query: exp.Select, statement: exp.Expr) -> exp.Select:
+def with_ctes(query: exp.Select, statement: exp.Expr) -> exp.Select:
     query.set("with_", statement.args.get("with_"))
     return query
 
 
-def insert_query(tree: exp.Insert, table: LakeTable) -> tuple[exp.Expr, list[int]]:
-    """The query, and the places of the columns that it fills."""
-    tree = tree.copy()
-    places = places_of(table, tree.this.expressions if isinstance(tree.this, exp.Schema) else ())
-    source = tree.expression
-    if isinstance(source, exp.Values):
-        for row in source.expressions:
-            check_count(table, len(places), len(row.expressions), offset_of(row))
-        for index, place in enumerate(places):
-            _harmonise([row.expressions[index] for row in source.expressions], table.schema.fields[place])
-    elif isinstance(source, exp.Query):
-        if not tree.args.get("with_"):
-            return source, places
-        source = source.subquery(copy=False)
-    else:
-        raise SqlError("Syntax error: INSERT needs VALUES or a query.", offset=offset_of(tree))
-    return _with_ctes(exp.Select(expressions=[exp.Star()], from_=exp.From(this=source)), tree), places
-
-
-def _harmonise(cells: list[exp.Expr], column: NestedField) -> None:
-    """DuckDB would convert the cells of a column to one common type first, which can round them or fail."""
-    cells = [cell.replace(exp.convert(column.write_default)) if _is_default(cell) else cell for cell in cells]
-    cells = [cell for cell in cells if not isinstance(cell, exp.Null)]
-    uniform = all(cell.is_string for cell in cells) or all(cell.is_int for cell in cells)
-    if len(cells) < 2 or uniform or not column.field_type.is_primitive:
-        return
-    for cell in cells:
-        if is_variant(column):
-            cell.replace(exp.Anonymous(this="json" if cell.is_string else "to_json", expressions=[cell.copy()]))
-        else:
-            cell.replace(exp.Cast(this=cell.copy(), to=exp.DataType.build("varchar")))
+def cell_for(value: exp.Expr, column: NestedField) -> exp.Expr:
+    if _is_default(value):
+        return exp.convert(column.write_default)
+    return variants.as_json(value) if is_variant(column) else value
 
 
 def edit_query(tree: exp.Update | exp.Delete | exp.Merge, table: LakeTable) -> tuple[exp.Select, list[Clause]]:
@@ -146,7 +124,7 @@ def edit_query(tree: exp.Update | exp.Delete | exp.Merge, table: LakeTable) -> t
         expressions=[exp.column(ROW_ADDRESS), *outputs], from_=exp.From(this=target), joins=joins, where=where
     )
     # Each file's rows must come together.
-    return _with_ctes(query.order_by(exp.Literal.number(1), copy=False), tree), clauses
+    return with_ctes(query.order_by(exp.Literal.number(1), copy=False), tree), clauses
 
 
 def _as_joins(sources: Sequence[exp.Expr]) -> list[exp.Join]:
@@ -176,7 +154,8 @@ def _assignments(items: Sequence[exp.Expr], table: LakeTable, target: exp.Table)
     for item in items:
         if not isinstance(item, exp.EQ) or not isinstance(item.this, exp.Column):
             raise SqlError("Syntax error: SET takes column = value.", offset=offset_of(item))
-        if item.this.table and item.this.table.lower() not in (target.alias.lower(), target.name.lower()):
+        elsewhere = item.this.db and item.this.db.lower() != table.name.namespace[-1].lower()
+        if elsewhere or item.this.table.lower() not in ("", target.alias.lower(), target.name.lower()):
             raise SqlError(
                 f"SET {item.this.sql(DIALECT)} does not name a whole column of the target, {table.name}.",
                 offset=offset_of(item),
@@ -187,10 +166,7 @@ def _assignments(items: Sequence[exp.Expr], table: LakeTable, target: exp.Table)
 
 
 def _values(table: LakeTable, places: Sequence[int], cells: Sequence[exp.Expr]) -> dict[int, exp.Expr]:
-    return {
-        place: exp.convert(table.schema.fields[place].write_default) if _is_default(cell) else cell
-        for place, cell in zip(places, cells, strict=True)
-    }
+    return {place: cell_for(cell, table.schema.fields[place]) for place, cell in zip(places, cells, strict=True)}
 
 
 def _merge_clause(when: exp.When, table: LakeTable, target: exp.Table, source: exp.Expr) -> Clause:

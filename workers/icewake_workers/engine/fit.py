@@ -70,6 +70,8 @@ class Fitter:
             if is_json:
                 value = duckdb.FunctionExpression("json_extract_string", value, duckdb.ConstantExpression("$"))
                 value = value if kind.is_primitive else value.cast(connection.sqltype("JSON"))
+            if pa.types.is_large_string(array.type) and isinstance(kind, it.BinaryType | it.FixedType):
+                value = duckdb.FunctionExpression("unhex", value)
             # A bare cast rounds halves to even, and Snowflake away from zero.
             value = duckdb.FunctionExpression("round", value) if rounded else value
             return value.cast(types.to_duckdb(kind, connection))

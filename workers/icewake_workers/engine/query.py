@@ -10,9 +10,9 @@ from icewake_shared.names import ObjectName
 from icewake_shared.syntax.tasks import is_has_data
 from icewake_shared.syntax.tokens import DIALECT
 from icewake_workers.context import Context
-from icewake_workers.engine import casing, pushdown
+from icewake_workers.engine import casing, pushdown, types, variants
 from icewake_workers.engine.relations import Relation
-from icewake_workers.engine.rewrites import REWRITES
+from icewake_workers.engine.rewrites import REWRITES, widen_narrow_columns
 from icewake_workers.engine.sandbox import INTERNAL, Answer, Sandbox
 from icewake_workers.engine.sources import TARGET, Sources, sources_in
 from icewake_workers.lake.table import LakeTable
@@ -20,6 +20,7 @@ from icewake_workers.streams.gate import call_has_data
 from icewake_workers.streams.pending import Batch
 
 _MAX_NAME = 200
+_JSON = pa.json_(pa.large_string())
 
 
 class Query:
@@ -54,6 +55,9 @@ class Query:
         nodes = [_point_at(node, f"{INTERNAL}{number}") for number, (node, _) in enumerate(self._bound)]
         for node, relation in zip(nodes, self.relations, strict=True):
             self._register(sandbox, node, relation, renames)
+        stored = [field for relation in self.relations if relation.table for field in relation.table.schema.fields]
+        variants.convert_operands(tree, stored)
+        widen_narrow_columns(tree, stored)
         for rewrite in REWRITES:
             rewrite(tree)
         answer = sandbox.run(tree)
@@ -75,13 +79,16 @@ class Query:
     def _register(self, sandbox: Sandbox, node: exp.Table, relation: Relation, renames: dict[str, str]) -> None:
         every = relation.schema.names
         columns = every if renames.keys() & every else pushdown.needed_columns(self._tree, node, every)
-        conditions = pushdown.conditions_on(node, relation.table.schema.fields) if relation.table else []
-        fields = [relation.schema.field(name).with_name(renames.get(name, name)) for name in columns]
+        stored = relation.table.schema.fields if relation.table else ()
+        as_json = {field.name for field in stored if types.is_variant(field)}
+        conditions = pushdown.conditions_on(node, [field for field in stored if field.name not in as_json])
+        fields = [(renames.get(n, n), _JSON if n in as_json else relation.schema.field(n).type) for n in columns]
         schema = pa.schema(fields or [(f"{INTERNAL}none", pa.null())])  # DuckDB wants at least one column
 
         def read() -> Iterator[pa.RecordBatch]:
             for batch in relation.read(self._context.executor, columns, conditions):
-                yield pa.RecordBatch.from_arrays(batch.columns or [pa.nulls(batch.num_rows)], schema=schema)
+                arrays = [_JSON.wrap_array(batch[name]) if name in as_json else batch[name] for name in columns]
+                yield pa.RecordBatch.from_arrays(arrays or [pa.nulls(batch.num_rows)], schema=schema)
 
         sandbox.register(node.name, schema, read)
 

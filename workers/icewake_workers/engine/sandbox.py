@@ -5,9 +5,10 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -16,8 +17,11 @@ from sqlglot import errors as sqlglot_errors
 
 from icewake_shared.errors import DataError, IcewakeError, LimitError, SqlError, UnsupportedError
 from icewake_workers.delta.executor import Executor
+from icewake_workers.engine import macros
 
-INTERNAL = "__icewake_"
+T = TypeVar("T")
+
+INTERNAL = macros.PREFIX
 _RESULT_BATCH_ROWS = 65_536
 _LOCKED_DOWN = {
     "autoinstall_known_extensions": False,
@@ -58,6 +62,7 @@ class Sandbox:
         self._failure: BaseException | None = None
         self._readers: list[Generator[pa.RecordBatch, None, None]] = []
         self._lock = threading.Lock()
+        self._helper = ThreadPoolExecutor(1, thread_name_prefix="icewake-query")
         sizing = {"threads": executor.threads, "memory_limit": f"{executor.memory // 2}B"}
         own = {"temp_directory": self._folder, "arrow_large_buffer_size": for_writing}
         self.connection = duckdb.connect(config=_LOCKED_DOWN | sizing | own)  # type: ignore[arg-type]
@@ -70,7 +75,10 @@ class Sandbox:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.connection.interrupt()
+        idle = self._helper.submit(lambda: None)
+        while wait([idle], timeout=0.02).not_done:
+            self.connection.interrupt()  # repeated, as one that comes before the query has started is lost
+        self._helper.shutdown()
         self.connection.close()
         for reader in self._readers:
             if not reader.gi_running:  # type: ignore[attr-defined]
@@ -97,16 +105,19 @@ class Sandbox:
         except sqlglot_errors.UnsupportedError as error:
             raise UnsupportedError(f"{str(error).replace(' in DuckDB', '').rstrip('.')}.") from None
         with self._translated(tree):
+            for definition in macros.definitions_for(sql):
+                self.connection.execute(definition)
             statements = self.connection.extract_statements(sql)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise UnsupportedError("Only a query can stand here.")
             relation = self.connection.sql(sql)
             types = relation.types
-            reader = relation.to_arrow_reader(_RESULT_BATCH_ROWS)
+            reader = self._interruptibly(lambda: relation.to_arrow_reader(_RESULT_BATCH_ROWS))
 
         def batches() -> Iterator[pa.RecordBatch]:
             with self._translated(tree):
-                yield from reader
+                while (batch := self._interruptibly(lambda: next(reader, None))) is not None:
+                    yield batch
 
         return Answer(reader.schema, types, batches())
 
@@ -119,6 +130,10 @@ class Sandbox:
             result = rows.select(build(duckdb.ColumnExpression("value"), cursor)).to_arrow_table()
             return result.column(0).combine_chunks()
 
+    def _interruptibly(self, call: Callable[[], T]) -> T:
+        """Ctrl-C reaches only the main thread, and only while that runs Python."""
+        return self._helper.submit(call).result() if threading.current_thread() is threading.main_thread() else call()
+
     @contextmanager
     def _translated(self, tree: exp.Expr) -> Iterator[None]:
         try:
@@ -127,10 +142,6 @@ class Sandbox:
             if self._failure:
                 raise self._failure from None
             raise _translate(error, tree) from None
-        except RuntimeError as error:
-            if "interrupted" in str(error):  # DuckDB's word for Ctrl-C
-                raise KeyboardInterrupt from None
-            raise
 
 
 def reason_of(error: Exception) -> str:
@@ -145,6 +156,8 @@ def _translate(error: Exception, tree: exp.Expr) -> IcewakeError:
         return LimitError("The statement needs more memory than it may use. Raise ICEWAKE_MEMORY_LIMIT.")
     if "Max expression depth" in str(error):
         return LimitError("An expression is nested more than 1,000 deep. Use IN, a join, or several statements.")
+    if f'"{INTERNAL}row" must appear in the GROUP BY' in str(error):
+        return SqlError("An aggregate cannot stand directly in UPDATE or MERGE. Put it in a subquery.")
     reason = reason_of(error)
     column = re.match(r'Referenced column "(.*?)" (?:was )?not found.*?(?:Candidate bindings: (.*))?$', reason)
     function = re.match(r"\w+ Function with name \"?(.*?)\"? (?:does not exist|is not in the catalog)", reason)

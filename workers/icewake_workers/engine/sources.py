@@ -39,7 +39,7 @@ def sources_in(tree: exp.Expr) -> list[exp.Table | exp.TableFromRows]:
         elif isinstance(node, exp.TableFromRows) and _history_call(node):
             found.append(node)
         elif not isinstance(inner, (*_HARMLESS_GENERATORS, exp.Subquery, exp.TableFromRows)):
-            shown = (inner or node).sql(DIALECT).partition("(")[0][:80]
+            shown = "FLATTEN" if isinstance(inner, exp.Explode) else (inner or node).sql(DIALECT).partition("(")[0][:80]
             raise UnsupportedError(
                 f"{shown} cannot be read here. FROM takes tables, streams and TASK_HISTORY.", offset=offset_of(node)
             )
@@ -56,9 +56,15 @@ def _history_call(node: exp.TableFromRows) -> exp.Expr | None:
     return call if isinstance(call, exp.Anonymous) and call.name.upper() == "TASK_HISTORY" else None
 
 
-def _visible_ctes(node: exp.Expr) -> Iterator[exp.CTE]:
+def _visible_ctes(table: exp.Table) -> Iterator[exp.CTE]:
+    node: exp.Expr = table
     while parent := node.parent:
         if isinstance(parent, exp.With):
+            # RECURSIVE is optional in Snowflake: a query's own name in the second arm of its UNION means itself.
+            union = node.this
+            again = isinstance(union, exp.Union) and any(inner is table for inner in union.right.find_all(exp.Table))
+            if again and node.alias.lower() == table.name.lower():
+                parent.set("recursive", True)
             yield from parent.expressions[: (node.index or 0) + bool(parent.args.get("recursive"))]
         elif (clause := parent.args.get("with_")) and clause is not node:
             yield from clause.expressions

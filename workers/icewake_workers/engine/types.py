@@ -110,6 +110,8 @@ def doc_for(data_type: exp.DataType, comment: str | None) -> str | None:
     declared = VARIANT if is_untyped(data_type) else None
     if isinstance(_FROM_SQL.get(data_type.this), it.StringType) and data_type.expressions:
         declared = f"VARCHAR({_sizes(data_type)[0]})"
+    elif data_type.this in (_T.CHAR, _T.NCHAR):
+        declared = "VARCHAR(1)"
     return with_declared(comment, declared)
 
 

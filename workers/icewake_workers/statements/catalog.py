@@ -7,7 +7,7 @@ import pyarrow as pa
 from icewake_shared.errors import AlreadyExistsError, NotFoundError, SqlError, UnsupportedError
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task
-from icewake_shared.names import DEFAULT_SCHEMA, Name, ObjectName, TableName, display
+from icewake_shared.names import DEFAULT_SCHEMA, ObjectName, TableName, display
 from icewake_shared.syntax import statements as st
 from icewake_workers.consume import recovery
 from icewake_workers.context import Context
@@ -36,22 +36,8 @@ _SNAPSHOTS = pa.schema(
 )
 
 
-def _objects_in(context: Context, schema: tuple[str, ...]) -> list[ObjectName]:
-    names = (ObjectName.from_key(key) for cls in (Stream, Task) for key in context.state.keys(cls))
-    return [name for name in names if name.schema == schema]
-
-
-def _existing_schema(context: Context, name: Name) -> tuple[str, tuple[str, ...]]:
-    """A schema exists if the catalog has it or a stream or task is in it. The default one always does."""
-    catalog, namespace = context.catalogs.resolve_schema(name.parts)
-    exists = namespace == (DEFAULT_SCHEMA,) or context.catalogs.has_namespace(catalog, namespace)
-    if not exists and not _objects_in(context, context.object_schema(name.parts)):
-        raise NotFoundError(f"Schema {name} does not exist. SHOW SCHEMAS lists those that do.", offset=name.offset)
-    return catalog, namespace
-
-
 def use_schema(context: Context, statement: st.UseSchema) -> Spool:
-    _existing_schema(context, statement.name)
+    context.require_schema(statement.name)
     context.schema = statement.name.parts
     return output.status(f"Using schema {statement.name}.")
 
@@ -71,7 +57,7 @@ def drop_schema(context: Context, statement: st.DropSchema) -> Spool:
     contents = [
         *map(str, context.catalogs.tables(catalog, namespace)),
         *(display(*inner) for inner in context.catalogs.namespaces(catalog, namespace)),
-        *map(str, _objects_in(context, context.object_schema(statement.name.parts))),
+        *map(str, context.objects_in(statement.name)),
     ]
     if contents:
         raise SqlError(f"Schema {statement.name} still holds {', '.join(contents[:5])}. Drop what is in it first.")
@@ -113,7 +99,7 @@ def show_schemas(context: Context, statement: st.ShowSchemas) -> Spool:
 def show_tables(context: Context, statement: st.ShowTables) -> Spool:
     catalogs = context.catalogs
     if statement.schema:
-        schemas = [_existing_schema(context, statement.schema)]
+        schemas = [context.require_schema(statement.schema)]
     else:
         schemas = [(catalogs.default_name, namespace) for namespace in catalogs.all_namespaces(catalogs.default_name)]
     names = (

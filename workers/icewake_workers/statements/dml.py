@@ -14,7 +14,7 @@ from icewake_shared.syntax.trees import name_of
 from icewake_workers.consume import protocol
 from icewake_workers.consume.commit import Staged
 from icewake_workers.context import Context
-from icewake_workers.engine import dml
+from icewake_workers.engine import dml, inserts
 from icewake_workers.engine.edits import MULTI_JOINED, Edits
 from icewake_workers.engine.fit import Fitter
 from icewake_workers.engine.query import Query
@@ -66,17 +66,22 @@ class _Insert(TableWrite):
         self._tree = tree
 
     def run(self, target: LakeTable, batches: Sequence[Batch], on_create: OnCreate) -> Staged:
-        tree, places = dml.insert_query(self._tree, target)
-        query = Query(self.context, tree, batches)
+        reads_target = False
         with Sandbox(self.context.executor, for_writing=True) as sandbox:
-            answer = query.run(sandbox)
-            dml.check_count(target, len(places), len(answer.schema))
             fitter = Fitter(sandbox, target.name, target.schema.fields)
-            rows = (fitter.rows(places, batch.columns, answer.types) for batch in answer.batches)
+            rows: Iterable[pa.RecordBatch]
+            if literals := inserts.literal_columns(self._tree, target):
+                rows = [fitter.rows(*literals, [None] * len(literals[0]))]
+            else:
+                tree, places = inserts.insert_query(self._tree, target)
+                query = Query(self.context, tree, batches)
+                answer, reads_target = query.run(sandbox), query.reads(target)
+                dml.check_count(target, len(places), len(answer.schema))
+                rows = (fitter.rows(places, batch.columns, answer.types) for batch in answer.batches)
             files = write_rows(self.context, Layout.of(target), rows, on_create)
         self.counts = {"rows inserted": row_count(files)}
         change = TableChange(files, remove_all=bool(self._tree.args.get("overwrite")))
-        return Staged(change, row_count(files), query.reads(target))
+        return Staged(change, row_count(files), reads_target)
 
 
 class _Edit(TableWrite):

@@ -185,6 +185,7 @@ def describe_stream(context: Context, statement: st.DescribeStream) -> Spool:
 def show_streams(context: Context, statement: st.ShowStreams) -> Spool:
     streams = [stream for stream in context.state.scan(Stream) if output.is_like(stream.name.name, statement.like)]
     if statement.schema:
+        context.require_schema(statement.schema)
         schema = context.object_schema(statement.schema.parts)
         streams = [stream for stream in streams if stream.name.schema == schema]
     if statement.table:

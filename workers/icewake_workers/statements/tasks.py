@@ -109,6 +109,8 @@ def describe_task(context: Context, statement: st.DescribeTask) -> Spool:
 
 
 def show_tasks(context: Context, statement: st.ShowTasks) -> Spool:
+    if statement.schema:
+        context.require_schema(statement.schema)
     schema = context.object_schema(statement.schema.parts) if statement.schema else None
     found = (
         task
