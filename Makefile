@@ -25,7 +25,8 @@ interop: .venv/.dev
 	$(BIN)/pytest tests/interop/spark tests/interop/peers $(ARGS)
 
 bench: .venv/.runtime
-	$(BIN)/python -m benchmarks.copy_on_write $(ARGS)
+	$(BIN)/python -m benchmarks.copy_on_write
+	$(BIN)/python -m benchmarks.many_commits
 
 # Needs uv.
 lock:

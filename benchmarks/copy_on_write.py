@@ -76,7 +76,9 @@ def main() -> None:
         for name, answer in answers.items():
             if not in_order(answer, reference).equals(in_order(reference, reference)):
                 sys.exit(f"{name} gives other rows than EXCEPT ALL.")
-        contenders["pyarrow, reading both sides"] = lambda: [pq.read_table(path) for path in old + new][-1]
+        contenders["pyarrow, reading both sides"] = lambda: sum(
+            pq.ParquetFile(path).read().num_rows for path in old + new
+        )
         seconds: dict[str, list[float]] = {name: [] for name in contenders}
         for _ in range(options.repeats):  # in turns, so that a busy moment hits all alike
             for name, run in contenders.items():

@@ -199,10 +199,10 @@ def _show(cursor: Cursor) -> st.Statement:
         return st.ShowSnapshots(cursor.name())
     like = cursor.string() if cursor.accept("LIKE") else None
     schema = None
-    if kind != "SCHEMAS" and cursor.accept("IN"):
-        if cursor.peek(1) or not (cursor.accept("ACCOUNT") or cursor.accept("DATABASE")):
-            cursor.accept("SCHEMA")
-            schema = cursor.name()
+    everywhere = not cursor.peek(2) and (cursor.accept("IN", "ACCOUNT") or cursor.accept("IN", "DATABASE"))
+    if not everywhere and kind != "SCHEMAS" and cursor.accept("IN"):
+        cursor.accept("SCHEMA")
+        schema = cursor.name()
     if kind == "STREAMS":
         return st.ShowStreams(like, schema, cursor.name() if cursor.accept("ON", "TABLE") else None)
     return {"SCHEMAS": st.ShowSchemas, "TABLES": st.ShowTables, "TASKS": st.ShowTasks}[kind](like, schema)

@@ -82,7 +82,7 @@ def _scatter(
                 for home, count in enumerate(np.bincount(homes)):
                     if count:
                         if home not in buckets:
-                            file = files.enter_context(tempfile.TemporaryFile(prefix="icewake-"))
+                            file: IO[bytes] = files.enter_context(tempfile.TemporaryFile(prefix="icewake-"))
                             buckets[home] = file, pa.ipc.new_stream(file, rows.schema)
                         buckets[home][1].write_batch(ordered.slice(start, count))
                         start += count

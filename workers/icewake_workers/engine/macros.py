@@ -15,7 +15,7 @@ DEFINITIONS = {
         "(x) AS CASE WHEN typeof(x) IN ('DOUBLE', 'FLOAT') THEN round(TRY_CAST(x AS DOUBLE))::BIGINT ELSE x::BIGINT END"
     ),
     "as_binary": "(x) AS CASE WHEN typeof(x) = 'VARCHAR' THEN unhex(x::VARCHAR) ELSE x::BLOB END",
-    "at_most": "(x, n) AS CASE WHEN length(x) > n THEN error('The text is too long for VARCHAR(' || n || ')') ELSE x END",
+    "at_most": "(x, n) AS CASE WHEN length(x) > n THEN error('Text is too long for VARCHAR(' || n || ')') ELSE x END",
     "at_most_or_null": "(x, n) AS CASE WHEN length(x) <= n THEN x END",
     # DuckDB counts a list's elements from 1, and a JSON array's from 0.
     "subscript": (
