@@ -5,6 +5,7 @@ pyiceberg writes the table. Each contender produces all of its rows as Arrow, an
 
 import argparse
 import os
+import random
 import statistics
 import sys
 import tempfile
@@ -58,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--files", type=int, default=8)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as home, icewake.connect(home) as session:
         table, start = build(session, options.rows, options.files)
@@ -80,8 +81,9 @@ def main() -> None:
             pq.ParquetFile(path).read().num_rows for path in old + new
         )
         seconds: dict[str, list[float]] = {name: [] for name in contenders}
-        for _ in range(options.repeats):  # in turns, so that a busy moment hits all alike
-            for name, run in contenders.items():
+        order = random.Random(7)
+        for _ in range(options.repeats):  # in changing order: whoever follows DuckDB pays for the memory it frees
+            for name, run in order.sample(list(contenders.items()), len(contenders)):
                 began = time.perf_counter()
                 run()
                 seconds[name].append(time.perf_counter() - began)

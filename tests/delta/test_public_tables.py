@@ -12,6 +12,7 @@ import pytest
 from pyiceberg.table import StaticTable
 
 import icewake
+from icewake_workers.delta.executor import Executor
 from tests.support.rows import bag, difference, sides
 
 ROOT = Path(__file__).parents[3] / "shared" / "tables"
@@ -59,11 +60,12 @@ def expected_rows(entry, table, snapshot, schema):
 
 @pytest.mark.parametrize("executor", ["threads", "ray"])
 @pytest.mark.parametrize("entry", READABLE, ids=lambda entry: entry["name"])
-def test_every_pair_of_snapshots(entry, executor, monkeypatch, caplog):
+def test_every_pair_of_snapshots(entry, executor, monkeypatch):
     monkeypatch.chdir(ROOT / entry["directory"])
     if executor == "ray":
         monkeypatch.setenv("ICEWAKE_RAY_ADDRESS", "local")
         monkeypatch.setenv("ICEWAKE_RAY_MIN_BYTES", "0")
+        monkeypatch.setattr(Executor, "run_locally", lambda _, units: pytest.fail("not on Ray") if units else iter(()))
     table = StaticTable.from_metadata(entry["metadata"])
     names = [field.name for field in table.schema().fields]
     everything = icewake.diff(table, columns=names).read_all()
@@ -72,7 +74,6 @@ def test_every_pair_of_snapshots(entry, executor, monkeypatch, caplog):
     states |= {it["id"]: expected_rows(entry, table, it, everything.schema) for it in entry["snapshots"]}
     for start, end in itertools.product(states, list(states)[1:]):
         assert sides(icewake.diff(table, start, end)) == difference(states[start], states[end]), (start, end)
-    assert "computed locally" not in caplog.text
 
 
 def test_a_variant_column_is_refused_by_name(session):

@@ -173,3 +173,19 @@ def test_encodings_are_equal_exactly_when_values_are(rows):
     for column in (array, *array.flatten()):
         pairs = set(zip(map(freeze, column.to_pylist()), values.encode([column]).to_pylist(), strict=True))
         assert len(pairs) == len({value for value, _ in pairs}) == len({encoded for _, encoded in pairs})
+
+
+def test_the_types_of_format_v3_are_read(session):
+    session.sql("CREATE TABLE t (d DATE, ns TIMESTAMP, tz TIMESTAMP_LTZ) PARTITION BY (day(d))")
+    session.sql(
+        "CREATE STREAM s ON TABLE t KEY = (d); INSERT INTO t (d) VALUES ('1970-01-02'); ALTER TABLE t ADD u INT"
+    )
+    row_id = session.sql("SELECT METADATA$ROW_ID FROM s").fetchall()
+    foreign = Foreign(session.catalog, "public.t")
+    foreign.upgrade_to_v3(d="timestamp", ns="timestamp_ns", tz="timestamptz_ns", u="unknown")
+    assert session.sql("SELECT METADATA$ROW_ID FROM s WHERE d = '1970-01-02'").fetchall() == row_id
+    rows = pa.table([[0], [1_000_000_001], [-1]], schema=pa.schema(list(foreign.table.schema().as_arrow())[:3]))
+    foreign.commit("append", [foreign.file(rows, partition=[0])])
+    for read in (session.sql("SELECT * FROM s").to_arrow(), icewake.diff(foreign.table).read_all()):
+        numbers = [read.sort_by("d")[name].cast(pa.int64()).to_pylist() for name in ("d", "ns", "tz", "u")]
+        assert numbers == [[0, 86_400_000_000], [1_000_000_001, None], [-1, None], [None, None]]

@@ -148,10 +148,13 @@ class Foreign:
         )
         return [entry.data_file for manifest in listed for entry in self._live(manifest)]
 
-    def upgrade_to_v3(self):
-        self._register(
-            json.loads(Path(self.table.metadata_location).read_text()) | {"format-version": 3, "next-row-id": 0}
-        )
+    def upgrade_to_v3(self, **retyped):
+        """`retyped` gives some columns another Iceberg type."""
+        metadata = json.loads(Path(self.table.metadata_location).read_text())
+        fields = [f | {"type": retyped.get(f["name"], f["type"])} for f in metadata["schemas"][-1]["fields"]]
+        schema = metadata["schemas"][-1] | {"fields": fields, "schema-id": len(metadata["schemas"])}
+        changes = {"schemas": [*metadata["schemas"], schema], "current-schema-id": schema["schema-id"]}
+        self._register(metadata | changes | {"format-version": 3, "next-row-id": 0})
 
     def _live(self, manifest):
         entries = self._read(manifest.manifest_path, im.MANIFEST_ENTRY_SCHEMAS[3], im.ManifestEntry)

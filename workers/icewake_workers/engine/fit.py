@@ -13,7 +13,7 @@ from icewake_shared.errors import DataError
 from icewake_shared.names import TableName, display
 from icewake_workers.engine import types
 from icewake_workers.engine.sandbox import Sandbox, reason_of
-from icewake_workers.lake.arrow import arrow_schema, arrow_type, constant, nest, null_flags, to_mask, unnest
+from icewake_workers.lake.arrow import arrow_schema, arrow_type, constant, rebuild, to_mask, unnest
 
 
 class _MisfitError(Exception):
@@ -101,16 +101,8 @@ def _check_struct_fields(given: pa.DataType, kind: IcebergType) -> None:
 
 def _canonical(array: pa.Array, target: pa.DataType) -> pa.Array:
     """DuckDB's Arrow form of a type, turned into ours."""
-    if pa.types.is_struct(target):
-        children = [_canonical(child, field.type) for child, field in zip(array.flatten(), target, strict=True)]
-        return pa.StructArray.from_arrays(children, fields=list(target), mask=null_flags(array))
-    if pa.types.is_map(target):
-        offsets, entries = unnest(array)
-        keys, items = _canonical(entries.field(0), target.key_type), _canonical(entries.field(1), target.item_type)
-        return nest(array, target, offsets, keys, items)
-    if pa.types.is_large_list(target):
-        offsets, elements = unnest(array)
-        return nest(array, target, offsets, _canonical(elements, target.value_type))
+    if pa.types.is_nested(target):
+        return rebuild(array, target, lambda child, field: _canonical(child, field.type))
     if target == pa.uuid():
         raw = [None if text is None else bytes.fromhex(text.replace("-", "")) for text in array.to_pylist()]
         return pa.ExtensionArray.from_storage(target, pa.array(raw, target.storage_type))

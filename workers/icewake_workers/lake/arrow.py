@@ -1,7 +1,7 @@
 """The one Arrow type that stands for each Iceberg type in memory, and helpers for nested arrays."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -105,3 +105,16 @@ def nest(like: pa.Array, kind: pa.DataType, offsets: Indices, *children: pa.Arra
     if pa.types.is_map(kind):
         return pa.MapArray.from_arrays(offsets.astype(np.int32), *children, type=kind, mask=null_flags(like))
     return pa.LargeListArray.from_arrays(offsets, *children, type=kind, mask=null_flags(like))
+
+
+def rebuild(array: pa.Array, kind: pa.DataType, convert: Callable[[pa.Array, pa.Field], pa.Array]) -> pa.Array:
+    """A nested array under another type of the same shape. `convert` gives each child for its new field."""
+    if pa.types.is_struct(kind):
+        children = [convert(child, field) for child, field in zip(array.flatten(), kind, strict=True)]
+        return pa.StructArray.from_arrays(children, fields=list(kind), mask=null_flags(array))
+    offsets, inner = unnest(array)
+    if pa.types.is_map(kind):
+        return nest(
+            array, kind, offsets, convert(inner.field(0), kind.key_field), convert(inner.field(1), kind.item_field)
+        )
+    return nest(array, kind, offsets, convert(inner, kind.value_field))

@@ -1,17 +1,14 @@
 """Finding the rows of a data file that some delete files remove."""
 
 import struct
-import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from cachetools import LRUCache
 from pyiceberg.schema import Schema, prune_columns
 from pyiceberg.types import NestedField, StructType
 from pyroaring import BitMap64
@@ -20,31 +17,19 @@ from icewake_shared.errors import StorageError
 from icewake_workers.lake import values
 from icewake_workers.lake.arrow import Indices, Mask, as_integers, to_mask
 from icewake_workers.lake.bounds import Bounds
+from icewake_workers.lake.cache import SizedCache
 from icewake_workers.lake.files import FileSource, OpenFile, ReadStats
 from icewake_workers.lake.formats import RowGroup
 from icewake_workers.lake.manifests import LiveFile
 
-T = TypeVar("T")
-
 _VECTOR_MAGIC = b"\xd1\xd3\x39\x64"
 _CACHED_BYTES = 128 * 2**20
+_OVERHEAD_BYTES = 512
 _KEY_BYTES_AT_ONCE = 16 * 2**20
 _NO_POSITIONS = np.empty(0, np.int64)
 
 # One delete file often covers many data files.
-_cache: LRUCache[Hashable, tuple[Any, int]] = LRUCache(_CACHED_BYTES, getsizeof=lambda item: item[1] + 1024)
-_cache_lock = threading.Lock()
-
-
-def _cached(key: Hashable, load: Callable[[], tuple[T, int]]) -> T:
-    with _cache_lock:
-        item = _cache.get(key)
-    if item is None:
-        item = load()
-        with _cache_lock:
-            if _cache.getsizeof(item) <= _cache.maxsize:
-                _cache[key] = item
-    return cast(T, item[0])
+_cache = SizedCache(_CACHED_BYTES)
 
 
 class Deletes:
@@ -76,7 +61,11 @@ def _positions(source: FileSource, delete: LiveFile, data: LiveFile, stats: Read
     if delete.vector_span:
         stats.bytes += delete.vector_span[1]
         return _read_vector(source.storage.read(delete.path, *delete.vector_span), delete.path)
-    by_path = _cached(source.storage.locate(delete.path), lambda: _read_positions(source, delete, stats))
+    by_path = _cache.get(
+        source.storage.locate(delete.path),
+        partial(_read_positions, source, delete, stats),
+        lambda found: _size_of(found.values()),
+    )
     return by_path.get(data.path, _NO_POSITIONS)
 
 
@@ -88,7 +77,7 @@ def _read_vector(blob: bytes, path: str) -> Indices:
     return np.array(BitMap64.deserialize(body[len(_VECTOR_MAGIC) :]).to_array(), np.int64)
 
 
-def _read_positions(source: FileSource, delete: LiveFile, stats: ReadStats) -> tuple[dict[str, Indices], int]:
+def _read_positions(source: FileSource, delete: LiveFile, stats: ReadStats) -> dict[str, Indices]:
     runs: dict[str, list[Indices]] = defaultdict(list)
     with source.open(delete, stats) as file:
         columns = sorted(file.columnar.schema.get_field_index(name) for name in ("file_path", "pos"))
@@ -98,8 +87,11 @@ def _read_positions(source: FileSource, delete: LiveFile, stats: ReadStats) -> t
                 pieces = np.split(batch["pos"].to_numpy(), paths.run_ends.to_numpy()[:-1])
                 for path, piece in zip(paths.values.to_pylist(), pieces, strict=False):
                     runs[path].append(piece)
-    by_path = {path: np.concatenate(pieces) for path, pieces in runs.items()}
-    return by_path, sum(positions.nbytes + len(path) for path, positions in by_path.items())
+    return {path: np.concatenate(pieces) for path, pieces in runs.items()}
+
+
+def _size_of(parts: Iterable[Indices | pa.RecordBatch]) -> int:
+    return sum(part.nbytes + _OVERHEAD_BYTES for part in parts)
 
 
 class _DeletedKeys:
@@ -124,7 +116,7 @@ class _DeletedKeys:
         size = 0
         for delete in self._files:
             key = (self._source.storage.locate(delete.path), repr(self._fields))
-            for rows in _cached(key, partial(self._read, delete)):
+            for rows in _cache.get(key, partial(self._read, delete), _size_of):
                 for index, bounds in enumerate(known):
                     rows = _within(rows, index, bounds)
                 if rows.num_rows:
@@ -136,10 +128,9 @@ class _DeletedKeys:
         if held:
             yield pa.concat_batches(held)
 
-    def _read(self, delete: LiveFile) -> tuple[list[pa.RecordBatch], int]:
+    def _read(self, delete: LiveFile) -> list[pa.RecordBatch]:
         with self._source.open(delete, self._stats) as file:
-            batches = [batch for group in file.groups for batch in file.read(group, self._fields)]
-        return batches, sum(batch.nbytes for batch in batches)
+            return [batch for group in file.groups for batch in file.read(group, self._fields)]
 
 
 def _within(rows: pa.RecordBatch, index: int, known: Bounds) -> pa.RecordBatch:

@@ -3,13 +3,11 @@
 import io
 import math
 import struct
-import threading
 import zlib
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-from cachetools import LRUCache
 from pyiceberg import manifest as iceberg
 from pyiceberg.avro.file import SYNC_SIZE, AvroFile
 from pyiceberg.exceptions import ResolveError
@@ -20,9 +18,8 @@ from pyiceberg.types import NestedField
 
 from icewake_shared.errors import StorageError
 from icewake_workers.lake import private
+from icewake_workers.lake.cache import SizedCache
 from icewake_workers.lake.storage import Storage
-
-T = TypeVar("T")
 
 POSITION_DELETE_PATH_ID = 2147483546
 _CACHED_ENTRIES = 200_000
@@ -103,23 +100,8 @@ class ManifestList:
     every_path: tuple[str, ...]
     header: dict[str, str]
 
-    def __len__(self) -> int:
-        return len(self.every_path)
 
-
-_cache: LRUCache[Hashable, Any] = LRUCache(_CACHED_ENTRIES, getsizeof=lambda value: len(value) + 1)
-_cache_lock = threading.Lock()
-
-
-def _cached(key: Hashable, load: Callable[[], T]) -> T:
-    with _cache_lock:
-        value = _cache.get(key)
-    if value is None:
-        value = load()
-        with _cache_lock:
-            if _cache.getsizeof(value) <= _cache.maxsize:
-                _cache[key] = value
-    return cast(T, value)
+_cache = SizedCache(_CACHED_ENTRIES)
 
 
 def read_list(storage: Storage, path: str) -> ManifestList:
@@ -129,12 +111,12 @@ def read_list(storage: Storage, path: str) -> ManifestList:
         live = (manifest for manifest in manifests if manifest.has_added_files() or manifest.has_existing_files())
         return ManifestList(tuple(live), tuple(manifest.manifest_path for manifest in manifests), header)
 
-    return _cached(storage.locate(path), load)
+    return _cache.get(storage.locate(path), load, lambda listed: len(listed.every_path))
 
 
 def read_live_files(storage: Storage, manifest: ManifestFile) -> tuple[LiveFile, ...]:
     key = (storage.locate(manifest.manifest_path), manifest.sequence_number, manifest[_FIRST_ROW_ID])
-    return _cached(key, lambda: _load_live_files(storage, manifest))
+    return _cache.get(key, lambda: _load_live_files(storage, manifest), len)
 
 
 def _load_live_files(storage: Storage, manifest: ManifestFile) -> tuple[LiveFile, ...]:

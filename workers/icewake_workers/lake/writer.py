@@ -17,7 +17,7 @@ from pyiceberg.table.locations import load_location_provider
 from pyiceberg.typedef import Record
 
 from icewake_shared.errors import UnsupportedError
-from icewake_workers.lake.arrow import nest, null_flags, unnest
+from icewake_workers.lake.arrow import rebuild
 from icewake_workers.lake.metrics import MetricsPlan
 from icewake_workers.lake.partitions import Partitioner
 from icewake_workers.lake.storage import Storage
@@ -142,7 +142,7 @@ class DataWriter:
                 nans = pc.sum(pc.is_nan(column)).as_py() or 0
                 partition.nan_counts[source.field_id] = partition.nan_counts.get(source.field_id, 0) + nans
         columns = [
-            pa.chunked_array([_as_stored(chunk, target.type) for chunk in column.chunks], target.type)
+            pa.chunked_array([_as_stored(chunk, target) for chunk in column.chunks], target.type)
             for column, target in zip(group.columns, self._file_schema, strict=True)
         ]
         with self._layout.storage.translated("write", partition.path):
@@ -204,20 +204,11 @@ class DataWriter:
         partition.writer = partition.sink = None
 
 
-def _as_stored(array: pa.Array, kind: pa.DataType) -> pa.Array:
+def _as_stored(array: pa.Array, target: pa.Field) -> pa.Array:
     """The same values under the file's type, which has field ids, sanitised names and required fields."""
-    if pa.types.is_struct(kind):
-        children = [_as_stored(array.field(index), child.type) for index, child in enumerate(kind)]
-        children = [c if target.nullable else _without_nulls(c) for c, target in zip(children, kind, strict=True)]
-        return pa.StructArray.from_arrays(children, fields=list(kind), mask=null_flags(array))
-    if pa.types.is_map(kind):
-        offsets, entries = unnest(array)
-        keys, items = _as_stored(entries.field(0), kind.key_type), _as_stored(entries.field(1), kind.item_type)
-        return nest(array, kind, offsets, keys, items)
-    if pa.types.is_large_list(kind):
-        offsets, elements = unnest(array)
-        return nest(array, kind, offsets, _as_stored(elements, kind.value_type))
-    return array
+    if pa.types.is_nested(target.type):
+        array = rebuild(array, target.type, _as_stored)
+    return array if target.nullable else _without_nulls(array)
 
 
 def _without_nulls(array: pa.Array) -> pa.Array:
