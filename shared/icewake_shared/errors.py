@@ -123,3 +123,9 @@ class StorageError(IcewakeError):
     """The catalog or a table's files cannot be read or written."""
 
     code = "storage"
+
+
+class TimeLimitError(IcewakeError):
+    """A run has outlasted its task's USER_TASK_TIMEOUT_MS. It shows only in the task history."""
+
+    code = "timeout"

@@ -67,6 +67,10 @@ class Name:
     def offset(self) -> int | None:
         return self.parts[0].offset
 
+    def ends(self, stored: "ObjectName") -> bool:
+        """Whether this is that name, with or without its schema."""
+        return all(map(Ident.matches, reversed(self.parts), (stored.name, *reversed(stored.schema))))
+
     def __str__(self) -> str:
         return ".".join(map(str, self.parts))
 

@@ -61,10 +61,16 @@ CREATE TASK x SCHEDULE = 'often' AS SELECT 1;
 --! sql: is not a schedule
 CREATE TASK x SCHEDULE = '0 SECONDS' AS SELECT 1;
 --! limit: from 1 second
-CREATE TASK x SCHEDULE = 'USING CRON * * * * * UTC' AS SELECT 1;
---! unsupported: CRON
-CREATE TASK x USER_TASK_TIMEOUT_MS = 5 AS SELECT 1;
---! unsupported: USER_TASK_TIMEOUT_MS
+CREATE TASK x SCHEDULE = 'USING CRON * * * * *' AS SELECT 1;
+--! sql: five fields and a time zone
+CREATE TASK x SCHEDULE = 'USING CRON 0 25 * * * UTC' AS SELECT 1;
+--! sql: bad hour
+CREATE TASK x SCHEDULE = 'USING CRON 0 0 * * * ../etc' AS SELECT 1;
+--! sql: not a time zone
+CREATE TASK x ERROR_INTEGRATION = y AS SELECT 1;
+--! unsupported: ERROR_INTEGRATION
+CREATE TASK x TASK_AUTO_RETRY_ATTEMPTS = 31 AS SELECT 1;
+--! limit: from 0 to 30
 CREATE TASK x WHEN (SELECT count(*) FROM etl.log) > 0 AS SELECT 1;
 --! unsupported: WHEN cannot hold
 CREATE TASK x AS SELEKT 1;

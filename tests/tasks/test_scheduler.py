@@ -12,12 +12,13 @@ import pytest
 import icewake
 from icewake.scheduler.janitor import HISTORY_SECONDS, Janitor
 from icewake_shared.model.run import GraphRun, Lane, Outcome, Run, RunState
-from icewake_shared.model.task import Task
-from icewake_shared.state import graphs, runs
+from icewake_shared.state import history, runs
 from icewake_workers import runner
 from icewake_workers.consume import claims
+from icewake_workers.delta.halt import Halt
 from tests.support.rows import bag, ids
 from tests.support.waiting import wait_for
+from tests.tasks.driving import resume, taken_by_a_worker, tick
 
 SYNC = """
 CREATE TASK sync WAREHOUSE = etl SCHEDULE = '10 SECONDS' WHEN SYSTEM$STREAM_HAS_DATA('changes')
@@ -26,34 +27,6 @@ AS MERGE INTO mart.orders t USING changes s ON t.id = s.id
    WHEN MATCHED AND s.METADATA$ACTION = 'INSERT' THEN UPDATE SET t.status = s.status
    WHEN NOT MATCHED AND s.METADATA$ACTION = 'INSERT' THEN INSERT (id, status) VALUES (s.id, s.status)
 """
-
-
-@pytest.fixture
-def lake(either_session):
-    either_session.sql("CREATE TABLE target (id INT)")
-    return either_session
-
-
-@pytest.fixture
-def state(lake):
-    return lake._runtime.state
-
-
-def resume(lake, name):
-    """Returns the moment from which the interval counts."""
-    lake.sql(f"ALTER TASK {name} RESUME")
-    task = lake._runtime.state.get(Task, f"public/{name}")
-    return task.due_at - task.schedule.seconds
-
-
-def tick(lake, now):
-    return [(run["name"], run["state"]) for run in lake.tasks.tick(now)]
-
-
-def taken_by_a_worker(lake, state, name="k"):
-    lake.sql(f"EXECUTE TASK {name} ASYNC")
-    (run_id,) = state.keys(Run, Run.WAITING)
-    return state.transact(lambda tx: runs.take(tx, run_id, "elsewhere", 600))
 
 
 @pytest.mark.parametrize(("primary_key", "key"), [("PRIMARY KEY", ""), ("", "KEY = (id)")])
@@ -200,7 +173,7 @@ def test_a_rescued_run_skips_the_statements_that_were_committed(lake, state, mon
     with monkeypatch.context() as patch:
         patch.setattr(claims, "settle", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
-            runner._run_body(lake._runtime, run, set())
+            runner._run_body(lake._runtime, run, set(), Halt())
     if store_forgets:
         state.transact(lambda tx: (tx.put(run), *map(tx.delete, tx.scan(claims.Claim))))
     (rescued,) = lake.tasks.tick(time.time() + 601)
@@ -213,8 +186,8 @@ def test_the_receipts_of_finished_runs_are_pruned(lake):
 
 
 def test_history_is_bounded_and_skips_never_push_real_runs_out(lake, monkeypatch):
-    monkeypatch.setattr(graphs, "KEPT_RUNS", 3)
-    monkeypatch.setattr(graphs, "KEPT_SKIPS", 2)
+    monkeypatch.setattr(history, "KEPT_RUNS", 3)
+    monkeypatch.setattr(history, "KEPT_SKIPS", 2)
     lake.sql("CREATE TASK k SCHEDULE = '1 SECOND' WHEN FALSE AS SHOW TASKS;" + "EXECUTE TASK k;" * 5)
     began = resume(lake, "k")
     for second in range(1, 9):
@@ -237,7 +210,7 @@ def test_a_worker_that_was_given_up_runs_no_further_statement(lake, state, monke
 
     monkeypatch.setattr(runner, "execute", overtaken)
     with pytest.raises(icewake.ConflictError, match="taken over"):
-        runner._run_body(lake._runtime, stalled, set())
+        runner._run_body(lake._runtime, stalled, set(), Halt())
     assert ids(lake, "later") == [1]
 
 
@@ -247,6 +220,6 @@ def test_a_rescued_run_does_not_advance_a_stream_again(lake, state, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr(runner, "execute", lambda *arguments: sys.exit(execute(*arguments)))
         with pytest.raises(SystemExit):
-            runner._run_body(lake._runtime, run, set())
+            runner._run_body(lake._runtime, run, set(), Halt())
     lake.sql("INSERT INTO target VALUES (1)")
     assert (tick(lake, time.time() + 601), lake.sql("SELECT id FROM s").fetchall()) == ([("k", "SUCCEEDED")], [(1,)])

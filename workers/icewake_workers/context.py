@@ -41,6 +41,7 @@ class Context:
         self.step = step
         self.drive = drive
         self.executor = Executor(runtime.settings)
+        self.inherited: dict[str, str | None] = {}  # in a task: its parents' return values, by their keys
         self.ranges: dict[str, tuple[int | None, int | None]] = {}
         self._resolved: dict[Name, tuple[TableName, bool]] = {}
         self._tables: dict[TableName, LakeTable] = {}

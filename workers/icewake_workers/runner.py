@@ -1,25 +1,33 @@
 """Carrying out one run of a task. Celery workers and embedded threads call the same function."""
 
 import logging
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 
-from icewake_shared.errors import IcewakeError, SqlError, StateError, redact
+from icewake_shared.errors import ConflictError, IcewakeError, SqlError, StateError, TimeLimitError, redact
 from icewake_shared.model.claim import Claim, Step
 from icewake_shared.model.run import Outcome, Run, RunState
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import Name, ObjectName
 from icewake_shared.state import runs
 from icewake_shared.state.leases import keep_alive, process_name
+from icewake_shared.state.records import Transaction
 from icewake_shared.syntax import statements as st
 from icewake_shared.syntax.parser import parse_body
 from icewake_workers.consume import recovery
 from icewake_workers.context import Context, schema_of
+from icewake_workers.delta.halt import Halt
 from icewake_workers.engine.sources import names_read
 from icewake_workers.runtime import Runtime
 from icewake_workers.statements.dispatch import execute
 
 log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 1
+_HALT_SECONDS = 0.05
 
 
 def failure(error: Exception) -> Outcome:
@@ -37,9 +45,12 @@ def execute_run(runtime: Runtime, run_id: str) -> None:
     if run is None:
         return
     executors: set[str] = set()
-    with keep_alive(lambda: state.transact(lambda tx: runs.renew(tx, run, lease)), lease):
+    with (
+        keep_alive(lambda: state.transact(lambda tx: runs.renew(tx, run, lease)), lease),
+        _watched(runtime, run) as halt,
+    ):
         try:
-            _run_body(runtime, run, executors)
+            _run_body(runtime, run, executors, halt)
             outcome = Outcome(state=RunState.SUCCEEDED)
         except StateError:
             raise  # not the task's fault: its lease will run out, and it will be rescued
@@ -49,7 +60,36 @@ def execute_run(runtime: Runtime, run_id: str) -> None:
     log.info("Task %s %s. %s", run.task.name, outcome.state.lower(), outcome.error_message or "")
 
 
-def _run_body(runtime: Runtime, run: Run, executors: set[str]) -> None:
+@contextmanager
+def _watched(runtime: Runtime, run: Run) -> Iterator[Halt]:
+    """Stop the work once the run is out of time, or is no longer ours."""
+    halt, done = Halt(), threading.Event()
+    deadline = time.monotonic() + run.task.timeout_ms / 1000
+
+    def reason_to_stop() -> IcewakeError | None:
+        if time.monotonic() >= deadline:
+            return TimeLimitError(f"The run was stopped after {run.task.timeout_ms:,} ms. Raise USER_TASK_TIMEOUT_MS.")
+        with suppress(IcewakeError):
+            if not runs.held(Transaction(runtime.state), run.id, run.attempt):
+                return ConflictError("The run has been cancelled, or taken over after its lease ran out.")
+        return None
+
+    def watch() -> None:
+        reason = None
+        while not done.wait(_HALT_SECONDS if reason else min(_WATCH_SECONDS, deadline - time.monotonic())):
+            if reason := reason or reason_to_stop():
+                halt.trip(reason)
+
+    thread = threading.Thread(target=watch, name="icewake-watch", daemon=True)
+    thread.start()
+    try:
+        yield halt
+    finally:
+        done.set()
+        thread.join()
+
+
+def _run_body(runtime: Runtime, run: Run, executors: set[str], halt: Halt) -> None:
     task, schema = run.task, schema_of(run.task.name)
     body = parse_body(task.body)
     _refuse_double_consumption(Context(runtime, schema), task.name, body)
@@ -58,6 +98,8 @@ def _run_body(runtime: Runtime, run: Run, executors: set[str]) -> None:
         # A worker that was given up for lost must stop here: not every statement is claimed.
         runtime.state.transact(partial(runs.require_held, step=step))
         context = Context(runtime, schema, step)
+        context.executor.halt, context.inherited = halt, run.inherited
+        halt.check()
         execute(context, body[ordinal], task.body)
         executors.add(context.executor.stats.executor)
         if _statements_done(runtime, run) <= ordinal:

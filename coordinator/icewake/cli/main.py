@@ -105,7 +105,7 @@ def tick() -> None:
     with Session(settings) as session:
         runs = session.tasks.tick()
     show_runs(runs) if runs else click.echo("No task is due.")
-    sys.exit(any(run["state"] == "FAILED" for run in runs))
+    sys.exit(any(str(run["state"]).startswith("FAILED") for run in {it["name"]: it for it in runs}.values()))
 
 
 @cli.command()

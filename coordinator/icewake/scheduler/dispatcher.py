@@ -76,7 +76,7 @@ class Dispatcher:
         gates = Gates(self._runtime)
         for run in waiting:
             if run.gate_pending:
-                verdict = gates.verdict(run.task)
+                verdict = gates.verdict(run.task, run.inherited)
                 if state.transact(partial(runs.pass_gate, run_id=run.id, verdict=verdict)) is None:
                     metrics.RUNS_SKIPPED.inc(verdict is not None)
                     continue

@@ -26,7 +26,12 @@ class Starter:
             if task.key in busy or task.due_at is None or task.due_at > now:
                 continue
             verdict = gates.verdict(task)
-            if graph_id := state.transact(partial(graphs.start_scheduled, task=task, now=now, verdict=verdict)):
+            mark = None
+            if task.is_triggered and not (verdict and verdict.state.failed):
+                # Nothing is recorded while it is idle, and data that a run has left unread does not start another.
+                if verdict or (mark := gates.mark(task)) in (None, task.trigger_mark):
+                    continue
+            if graph_id := state.transact(partial(graphs.start_due, task=task, now=now, verdict=verdict, mark=mark)):
                 (metrics.RUNS_SKIPPED if verdict else metrics.GRAPHS_STARTED).inc()
                 started.append(graph_id)
         return started

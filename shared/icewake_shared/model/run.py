@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import ClassVar
 
+from pydantic import Field
+
 from icewake_shared.model.record import Frozen, IdentifiedRecord, Record
 from icewake_shared.model.task import Task
 from icewake_shared.names import ObjectName
@@ -13,6 +15,7 @@ class RunState(StrEnum):
     EXECUTING = "EXECUTING"
     SUCCEEDED = "SUCCEEDED"
     FAILED = "FAILED"
+    FAILED_AND_AUTO_SUSPENDED = "FAILED_AND_AUTO_SUSPENDED"
     CANCELLED = "CANCELLED"
     SKIPPED = "SKIPPED"
 
@@ -20,9 +23,14 @@ class RunState(StrEnum):
     def final(self) -> bool:
         return self not in (RunState.SCHEDULED, RunState.EXECUTING)
 
+    @property
+    def failed(self) -> bool:
+        return self in (RunState.FAILED, RunState.FAILED_AND_AUTO_SUSPENDED)
+
 
 class Origin(StrEnum):
     SCHEDULE = "SCHEDULE"
+    TRIGGER = "TRIGGER"
     EXECUTE_TASK = "EXECUTE_TASK"
 
 
@@ -40,6 +48,7 @@ class Run(IdentifiedRecord):
     BY_END: ClassVar[str] = "end"
 
     task: Task
+    root_id: str
     graph_id: str
     origin: Origin
     scheduled_time: float
@@ -48,6 +57,8 @@ class Run(IdentifiedRecord):
     gate_pending: bool = False
     rung_at: float | None = None
     attempt: int = 1
+    retries: int = 0
+    rescues: int = 0
     worker: str | None = None
     lease_until: float = 0
     started_at: float | None = None
@@ -57,7 +68,9 @@ class Run(IdentifiedRecord):
     claim_id: str | None = None
     statements_done: int = 0
     rows_written: int = 0
-    ranges: dict[str, tuple[int | None, int | None]] = {}  # noqa: RUF012 - pydantic copies defaults
+    ranges: dict[str, tuple[int | None, int | None]] = Field(default_factory=dict)
+    inherited: dict[str, str | None] = Field(default_factory=dict)  # its parents' return values, by their keys
+    return_value: str | None = None
     executor: str | None = None
 
     @staticmethod
@@ -89,11 +102,26 @@ class GraphRun(IdentifiedRecord):
     origin: Origin
     scheduled_time: float
     open_runs: int = 0
-    succeeded: tuple[ObjectName, ...] = ()
+    succeeded: dict[str, str | None] = Field(default_factory=dict)  # return values, by the tasks' keys
+    unfinished: tuple[str, ...] = ()  # the runs that failed or were cancelled
+    finalized: bool = False
+    retries: int = 0
+
+
+class FailedGraph(Record):
+    """A root's last graph run, kept for RETRY LAST if it did not succeed."""
+
+    kind = "failed-graph"
+
+    graph: GraphRun
+
+    @property
+    def key(self) -> str:
+        return self.graph.root.key
 
 
 class Lane(Record):
-    """The graph runs of one root, in order. Only the first is running, so they never overlap."""
+    """The graph runs of one root, in order. Only the first has begun."""
 
     kind = "lane"
 

@@ -3,7 +3,8 @@
 from enum import StrEnum
 from typing import ClassVar
 
-from icewake_shared.model.record import Frozen, NamedRecord, Record
+from icewake_shared.model.record import NamedRecord, Record
+from icewake_shared.model.schedule import Schedule
 from icewake_shared.names import ObjectName
 
 DEFAULT_WAREHOUSE = "default"
@@ -15,9 +16,12 @@ class TaskState(StrEnum):
     SUSPENDED = "suspended"
 
 
-class Schedule(Frozen):
-    text: str
-    seconds: int
+class Overlap(StrEnum):
+    """How far a graph run must have come before the next may begin."""
+
+    NONE = "NO_OVERLAP"
+    CHILDREN = "ALLOW_CHILD_OVERLAP"
+    ALL = "ALLOW_ALL_OVERLAP"
 
 
 class Task(NamedRecord):
@@ -29,16 +33,42 @@ class Task(NamedRecord):
     warehouse: str = DEFAULT_WAREHOUSE
     schedule: Schedule | None = None
     after: tuple[ObjectName, ...] = ()
+    finalizes: ObjectName | None = None
+    timeout_ms: int = 3_600_000
+    retry_attempts: int = 0
+    suspend_after_failures: int = 10
+    overlap: Overlap = Overlap.NONE
+
     state: TaskState = TaskState.NEW
+    suspended_because: str | None = None
     due_at: float | None = None
+    failures: int = 0  # of scheduled graph runs, in a row
+    trigger_mark: str | None = None  # where its streams stood when they last triggered it
+
+    @property
+    def is_root(self) -> bool:
+        return not self.after and not self.finalizes
+
+    @property
+    def is_triggered(self) -> bool:
+        return self.is_root and not self.schedule and self.condition is not None
+
+    @property
+    def can_be_started(self) -> bool:
+        return bool(self.schedule or self.condition) or not self.is_root
 
     @staticmethod
     def children_of(parent: ObjectName) -> str:
         return f"after:{parent.key}"
 
+    @staticmethod
+    def finalizer_of(root: ObjectName) -> str:
+        return f"finalizes:{root.key}"
+
     def indexes(self) -> dict[str, float]:
-        due = {} if self.due_at is None else {self.BY_DUE_TIME: self.due_at}
-        return super().indexes() | due | {self.children_of(parent): 0 for parent in self.after}
+        entries = super().indexes() | {self.children_of(parent): 0 for parent in self.after}
+        entries |= {self.finalizer_of(self.finalizes): 0} if self.finalizes else {}
+        return entries | ({} if self.due_at is None else {self.BY_DUE_TIME: self.due_at})
 
 
 class TaskEdits(Record):

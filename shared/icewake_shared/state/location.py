@@ -7,7 +7,7 @@ from typing import ClassVar
 from icewake_shared.errors import ConfigError, redact
 from icewake_shared.model.claim import Claim
 from icewake_shared.model.record import Record, new_id
-from icewake_shared.model.run import GraphRun, Lane, Run
+from icewake_shared.model.run import FailedGraph, GraphRun, Lane, Run
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task, TaskEdits, Warehouse
 from icewake_shared.settings import Settings
@@ -16,7 +16,7 @@ from icewake_shared.state.sqlite import SqliteStore
 from icewake_shared.state.store import Store
 
 STATE_FILE = "state.db"
-_MOVABLE: tuple[type[Record], ...] = (Stream, Claim, Task, TaskEdits, Warehouse, Run, GraphRun, Lane)
+_MOVABLE: tuple[type[Record], ...] = (Stream, Claim, Task, TaskEdits, Warehouse, Run, GraphRun, FailedGraph, Lane)
 
 
 class Arrival(Record):

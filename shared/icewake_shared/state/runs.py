@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from icewake_shared.errors import ConflictError
 from icewake_shared.model.claim import Move, Step
-from icewake_shared.model.run import Outcome, Run, RunState
-from icewake_shared.state.graphs import end_run
+from icewake_shared.model.run import GraphRun, Outcome, Run, RunState
+from icewake_shared.names import ObjectName
+from icewake_shared.state.graphs import began_executing, end_run
 from icewake_shared.state.records import Transaction
 
 MAX_RESCUES = 5
@@ -26,7 +27,7 @@ def held(tx: Transaction, run_id: str, attempt: int) -> Run | None:
 def require_held(tx: Transaction, step: Step) -> Run:
     run = held(tx, step.run_id, step.attempt)
     if run is None or run.claim_id:
-        raise ConflictError(f"This run of task {step.task} has been taken over, after its lease ran out.")
+        raise ConflictError(f"This run of task {step.task} has been cancelled, or taken over after its lease ran out.")
     return run
 
 
@@ -69,6 +70,7 @@ def take(tx: Transaction, run_id: str, worker: str, lease_seconds: float) -> Run
         error_message=None,
     )
     tx.put(run)
+    began_executing(tx, run)
     return run
 
 
@@ -88,14 +90,27 @@ def rescue(tx: Transaction, expired: Run, now: float) -> bool:
     run = held(tx, expired.id, expired.attempt)
     if run is None or run.lease_until > now:
         return False
-    if run.attempt > MAX_RESCUES:
-        reason = f"The run lost its worker {run.attempt} times, last {run.worker}. Check that worker's log and memory."
+    if run.rescues >= MAX_RESCUES:
+        reason = (
+            f"The run lost its worker {run.rescues + 1} times, last {run.worker}. Check that worker's log and memory."
+        )
         end_run(tx, run, Outcome(state=RunState.FAILED, error_code="worker_lost", error_message=reason))
     else:
-        tx.put(run.replace(state=RunState.SCHEDULED, attempt=run.attempt + 1, rung_at=None))
+        tx.put(run.replace(state=RunState.SCHEDULED, attempt=run.attempt + 1, rescues=run.rescues + 1, rung_at=None))
     return True
 
 
 def cancel_waiting(tx: Transaction, run_id: str, outcome: Outcome) -> None:
     if run := waiting(tx, run_id):
         end_run(tx, run, outcome)
+
+
+def cancel_all(tx: Transaction, task: ObjectName) -> int:
+    """Cancel the open runs of a task or, for a root, of its graph. Their workers notice, and can claim no more."""
+    outcome = Outcome(state=RunState.CANCELLED, error_code="cancelled", error_message="The run was cancelled.")
+    graphs = {graph.id for graph in tx.scan(GraphRun) if graph.root == task}
+    open_runs = [run for index in (Run.WAITING, Run.BY_EXPIRY) for run in tx.scan(Run, index) if not run.state.final]
+    doomed = {run.id: run for run in open_runs if run.task.name == task or run.graph_id in graphs}
+    for run in doomed.values():
+        end_run(tx, run, outcome)
+    return len(doomed)

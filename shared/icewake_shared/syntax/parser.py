@@ -1,6 +1,7 @@
 """The parser's front: picks the grammar for each statement of a script."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token
@@ -14,6 +15,11 @@ from icewake_shared.syntax.tokens import split, tokenize, word
 from icewake_shared.syntax.trees import parse_tree
 
 _SQLGLOT_STARTS = ("SELECT", "WITH", "(", "INSERT", "UPDATE", "DELETE", "MERGE")
+_SYSTEM_CALLS = {
+    "SYSTEM$TASK_DEPENDENTS_ENABLE": st.EnableDependents,
+    "SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS": st.CancelRuns,
+    "SYSTEM$SET_RETURN_VALUE": st.SetReturnValue,
+}
 _TRANSACTION_STARTS = ("BEGIN", "START", "COMMIT", "ROLLBACK")
 _REFUSED_STARTS = (
     *("CALL", "COPY", "EXPLAIN", "GRANT", "REVOKE", "SET", "UNSET", "UNDROP", "COMMENT", "PUT", "GET", "LIST"),
@@ -81,6 +87,12 @@ def _parse_body(tokens: list[Token], text: str) -> list[st.Located]:
 
 def _statement(cursor: Cursor) -> st.Statement:
     first = cursor.peek()
+    if first in ("CALL", "SELECT") and (action := _SYSTEM_CALLS.get(cursor.peek(1))):
+        cursor.index += 1
+        call = cursor.expression()
+        if not isinstance(call, exp.Anonymous):
+            raise SqlError("This function acts, so it must be all that its statement holds.")
+        return action(call)
     if first in _SQLGLOT_STARTS:
         return _query_or_dml(cursor)
     if first in _TRANSACTION_STARTS:
@@ -169,7 +181,11 @@ def _create(cursor: Cursor) -> st.Statement:
 
 
 def _alter(cursor: Cursor) -> st.Statement:
-    grammars = {"TABLE": tables.alter_table, "STREAM": streams.alter_stream, "TASK": tasks.alter_task}
+    grammars: dict[str, Callable[[Cursor], st.Statement]] = {
+        "TABLE": tables.alter_table,
+        "STREAM": streams.alter_stream,
+        "TASK": partial(tasks.alter_task, check_body=_parse_body),
+    }
     return grammars[_kind(cursor, "ALTER", *grammars)](cursor)
 
 

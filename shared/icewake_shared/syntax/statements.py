@@ -1,11 +1,10 @@
 """The statements that the parser produces. Names in them are not yet resolved."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from sqlglot import exp
 
-from icewake_shared.model.task import Schedule
 from icewake_shared.names import Ident, Name
 
 PointKind = Literal["SNAPSHOT", "TAG", "TIMESTAMP", "OFFSET", "STREAM"]
@@ -237,12 +236,34 @@ class ReadChanges(Statement):
 class CreateTask(Statement):
     name: Name
     if_exists: IfExists
-    body: str
-    warehouse: str | None = None
-    schedule: Schedule | None = None
-    after: tuple[Name, ...] = ()
-    condition: str | None = None
-    comment: str | None = None
+    fields: dict[str, Any]  # those of a Task, but with a Name for `finalizes`
+    after: tuple[Name, ...]
+
+
+@dataclass(frozen=True)
+class AlterTask(Statement):
+    name: Name
+    if_exists: bool
+    fields: dict[str, Any]
+    add_after: tuple[Name, ...] = ()
+    remove_after: tuple[Name, ...] = ()
+
+
+@dataclass(frozen=True)
+class SystemCall(Statement):
+    call: exp.Expr
+
+
+class EnableDependents(SystemCall):
+    pass
+
+
+class CancelRuns(SystemCall):
+    pass
+
+
+class SetReturnValue(SystemCall):
+    pass
 
 
 @dataclass(frozen=True)
@@ -256,6 +277,7 @@ class SwitchTask(Statement):
 class ExecuteTask(Statement):
     name: Name
     wait: bool
+    retry_last: bool
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,34 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
 from icewake_shared.errors import LimitError, SqlError, UnsupportedError
-from icewake_shared.model.task import Schedule
+from icewake_shared.model.schedule import Schedule
+from icewake_shared.model.task import Overlap, Task
 from icewake_shared.syntax import statements as st
 from icewake_shared.syntax.cursor import Cursor
+from icewake_shared.syntax.schedules import parse_schedule
 from icewake_shared.syntax.tokens import DIALECT, tokenize
 from icewake_shared.syntax.trees import offset_of, parse_tree
 
 HAS_DATA = "SYSTEM$STREAM_HAS_DATA"
+PREDECESSOR_VALUE = "SYSTEM$GET_PREDECESSOR_RETURN_VALUE"
 MAX_BODY_CHARACTERS = 1_000_000
-MAX_INTERVAL_SECONDS = 366 * 86_400
 
-_INTERVAL = re.compile(r"\s*([0-9]{1,12})\s*(?:(S)(?:ECONDS?)?|(M)(?:INUTES?)?|(H)(?:OURS?)?)\s*")
+BodyCheck = Callable[[list[Token], str], object]
+
+# By option: the field of a task that it sets.
+_FIELDS = {
+    "WAREHOUSE": "warehouse",
+    "SCHEDULE": "schedule",
+    "FINALIZE": "finalizes",
+    "USER_TASK_TIMEOUT_MS": "timeout_ms",
+    "TASK_AUTO_RETRY_ATTEMPTS": "retry_attempts",
+    "SUSPEND_TASK_AFTER_NUM_FAILURES": "suspend_after_failures",
+    "OVERLAP_POLICY": "overlap",
+    "ALLOW_OVERLAPPING_EXECUTION": "overlap",
+    "COMMENT": "comment",
+}
+_MAX_TIMEOUT_MS = 7 * 86_400_000
+_MAX_RETRIES = 30
 _WAREHOUSE = re.compile(r"[a-z0-9_][a-z0-9_-]{0,62}")
 _GATE_PARTS = (
     *(exp.And, exp.Or, exp.Not, exp.Paren, exp.Boolean, exp.Literal, exp.Null, exp.Neg, exp.Is),
@@ -26,57 +43,64 @@ _GATE_PARTS = (
 )
 
 
-def create_task(cursor: Cursor, replace: bool, check_body: Callable[[list[Token], str], object]) -> st.CreateTask:
+def create_task(cursor: Cursor, replace: bool, check_body: BodyCheck) -> st.CreateTask:
     if_exists = cursor.on_existing(replace)
     name = cursor.name()
-    readers = {"WAREHOUSE": lambda: _warehouse(cursor), "SCHEDULE": lambda: _schedule(cursor), "COMMENT": cursor.string}
-    options: dict[str, Any] = cursor.options(readers, "task")
-    if cursor.accept("AFTER"):
-        options["after"] = cursor.separated(cursor.name)
-        later = cursor.options(readers, "task")
-        if twice := options.keys() & later.keys():
-            raise SqlError(f"{twice.pop().upper()} is given twice. Keep one.")
-        options |= later
-    if "after" in options and "schedule" in options:
-        raise SqlError("A task has SCHEDULE or AFTER, not both: only the root of a graph has a schedule.")
+    fields = _options(cursor)
+    after = cursor.separated(cursor.name) if cursor.accept("AFTER") else ()
+    later = _options(cursor)
+    if twice := fields.keys() & later.keys():
+        raise SqlError(f"The task's {twice.pop()} is given twice. Keep one.")
+    fields |= later
     if cursor.accept("WHEN"):
-        tokens = cursor.until("AS", what="a condition")
-        _check_condition(parse_tree(tokens, cursor.text, exp.Condition))
-        options["condition"] = _kept_text(cursor, tokens)
+        fields["condition"] = _condition(cursor)
     cursor.expect("AS")
-    tokens = cursor.until(what="a statement")
-    body = _kept_text(cursor, tokens)
-    check_body(tokens, cursor.text)
-    return st.CreateTask(name, if_exists, body, **options)
+    return st.CreateTask(name, if_exists, fields | {"body": _body(cursor, check_body)}, after)
 
 
-def alter_task(cursor: Cursor) -> st.SwitchTask:
+def alter_task(cursor: Cursor, check_body: BodyCheck) -> st.Statement:
     if_exists = cursor.if_exists()
     name = cursor.name()
-    if cursor.peek() in ("SET", "UNSET", "ADD", "REMOVE", "MODIFY"):
-        raise cursor.unsupported(f"ALTER TASK ... {cursor.peek()}", "Use CREATE OR REPLACE TASK.")
-    return st.SwitchTask(name, if_exists, cursor.choose("RESUME", "SUSPEND") == "RESUME")
+    verb = cursor.choose("RESUME", "SUSPEND", "SET", "UNSET", "ADD", "REMOVE", "MODIFY")
+    if verb in ("RESUME", "SUSPEND"):
+        return st.SwitchTask(name, if_exists, verb == "RESUME")
+    if verb == "SET":
+        fields = _options(cursor)
+        if not fields:
+            raise cursor.expected("an option, such as SCHEDULE = '5 MINUTES'")
+    elif verb == "UNSET":
+        unset = cursor.separated(lambda: _FIELDS[cursor.choose(*_FIELDS)])
+        fields = {field: Task.model_fields[field].default for field in unset}
+    elif verb == "MODIFY":
+        is_body = cursor.choose("AS", "WHEN") == "AS"
+        fields = {"body": _body(cursor, check_body)} if is_body else {"condition": _condition(cursor)}
+    elif verb == "REMOVE" and cursor.accept("WHEN"):
+        fields = {"condition": None}
+    else:
+        cursor.expect("AFTER")
+        parents = cursor.separated(cursor.name)
+        return st.AlterTask(name, if_exists, {}, *((parents, ()) if verb == "ADD" else ((), parents)))
+    return st.AlterTask(name, if_exists, fields)
 
 
 def execute_task(cursor: Cursor) -> st.ExecuteTask:
     name = cursor.name()
-    if cursor.peek() == "RETRY":
-        raise cursor.unsupported("EXECUTE TASK ... RETRY LAST", "Execute the task that failed.")
-    return st.ExecuteTask(name, wait=not cursor.accept("ASYNC"))
+    retry = cursor.accept("RETRY", "LAST")
+    return st.ExecuteTask(name, wait=not cursor.accept("ASYNC"), retry_last=retry)
 
 
 def parse_condition(text: str) -> exp.Expr:
     return parse_tree(tokenize(text), text, exp.Condition)
 
 
-def is_has_data(node: exp.Expr | None) -> bool:
-    return isinstance(node, exp.Anonymous) and node.name.upper() == HAS_DATA
+def is_call(node: exp.Expr | None, *functions: str) -> bool:
+    return isinstance(node, exp.Anonymous) and node.name.upper() in functions
 
 
-def stream_argument(call: exp.Expr) -> exp.Literal:
+def name_argument(call: exp.Expr) -> exp.Literal:
     arguments = call.expressions
     if len(arguments) != 1 or not isinstance(arguments[0], exp.Literal) or not arguments[0].is_string:
-        raise SqlError(f"{HAS_DATA} takes one stream name in single quotes.", offset=offset_of(call))
+        raise SqlError(f"{call.name.upper()} takes one name in single quotes.", offset=offset_of(call))
     return arguments[0]
 
 
@@ -87,37 +111,60 @@ def warehouse_name(text: str) -> str:
     return text.lower()
 
 
-def _warehouse(cursor: Cursor) -> str:
-    return warehouse_name(cursor.string() if cursor.text[cursor.offset :][:1] == "'" else cursor.ident().text)
+def _options(cursor: Cursor) -> dict[str, Any]:
+    def word_or_text() -> str:
+        return cursor.string() if cursor.text[cursor.offset :][:1] in ("'", "?") else cursor.ident().text
+
+    def schedule() -> Schedule:
+        offset = cursor.offset
+        return parse_schedule(cursor.string(), offset)
+
+    def number(low: int, high: int) -> int:
+        offset = cursor.offset
+        if not low <= (value := cursor.integer()) <= high:
+            raise LimitError(f"The number must be from {low:,} to {high:,}.", offset=offset)
+        return value
+
+    def overlap() -> Overlap:
+        if (policy := word_or_text().upper()) not in list(Overlap):
+            raise SqlError(f"OVERLAP_POLICY is one of {', '.join(Overlap)}.", offset=cursor.offset)
+        return Overlap(policy)
+
+    readers = {
+        "WAREHOUSE": lambda: warehouse_name(word_or_text()),
+        "SCHEDULE": schedule,
+        "FINALIZE": cursor.name,
+        "USER_TASK_TIMEOUT_MS": lambda: number(0, _MAX_TIMEOUT_MS) or _MAX_TIMEOUT_MS,
+        "TASK_AUTO_RETRY_ATTEMPTS": lambda: number(0, _MAX_RETRIES),
+        "SUSPEND_TASK_AFTER_NUM_FAILURES": lambda: number(0, 10**9),
+        "OVERLAP_POLICY": overlap,
+        "ALLOW_OVERLAPPING_EXECUTION": lambda: Overlap.CHILDREN if cursor.boolean() else Overlap.NONE,
+        "COMMENT": cursor.string,
+    }
+    return {_FIELDS[option.upper()]: value for option, value in cursor.options(readers, "task").items()}
 
 
-def _schedule(cursor: Cursor) -> Schedule:
-    offset = cursor.offset
-    text = cursor.string()
-    if text.upper().split()[:2] == ["USING", "CRON"]:
-        raise UnsupportedError("USING CRON is not supported. Give an interval, such as '5 MINUTES'.", offset=offset)
-    match = _INTERVAL.fullmatch(text.upper())
-    if not match:
-        raise SqlError(
-            f"'{text[:60]}' is not a schedule. Give a whole number of SECONDS, MINUTES or HOURS, as in '5 MINUTES'.",
-            offset=offset,
-        )
-    seconds = int(match[1]) * (1 if match[2] else 60 if match[3] else 3600)
-    if not 1 <= seconds <= MAX_INTERVAL_SECONDS:
-        raise LimitError("An interval must be from 1 second to 366 days.", offset=offset)
-    return Schedule(text=text.strip(), seconds=seconds)
-
-
-def _check_condition(condition: exp.Expr) -> None:
-    for node in condition.walk(prune=is_has_data):
-        if is_has_data(node):
-            stream_argument(node)
+def _condition(cursor: Cursor) -> str:
+    tokens = cursor.until("AS", what="a condition")
+    condition = parse_tree(tokens, cursor.text, exp.Condition)
+    for node in condition.walk(prune=lambda node: isinstance(node, exp.Anonymous)):
+        if is_call(node, HAS_DATA, PREDECESSOR_VALUE):
+            if node.expressions or is_call(node, HAS_DATA):
+                name_argument(node)
         elif not isinstance(node, _GATE_PARTS) or (isinstance(node, exp.Neg) and not node.is_number):
             raise UnsupportedError(
-                f"WHEN cannot hold {node.sql(DIALECT)[:60]}. It combines {HAS_DATA}('stream') with AND, OR, NOT and "
-                "comparisons; other tests belong in the task's statement.",
+                f"WHEN cannot hold {node.sql(DIALECT)[:60]}. It combines {HAS_DATA} and {PREDECESSOR_VALUE} with AND, "
+                "OR, NOT and comparisons; other tests belong in the task's statement.",
                 offset=offset_of(node),
             )
+    return _kept_text(cursor, tokens)
+
+
+def _body(cursor: Cursor, check_body: BodyCheck) -> str:
+    tokens = cursor.until(what="a statement")
+    body = _kept_text(cursor, tokens)
+    check_body(tokens, cursor.text)
+    return body
 
 
 def _kept_text(cursor: Cursor, tokens: list[Token]) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from icewake_shared.settings import Settings
+from icewake_workers.delta.halt import Halt
 from icewake_workers.delta.on_ray import RayUnavailableError
 from icewake_workers.delta.threads import run_on_threads
 from icewake_workers.delta.units import Unit
@@ -44,14 +45,15 @@ class Executor:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.stats = WorkStats()
+        self.halt = Halt()
         self.memory = int(settings.memory_limit)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.threads = max(1, min(cores, self.memory // _MEMORY_PER_THREAD))
 
     def run_locally(self, units: Sequence[Unit]) -> Iterator[pa.RecordBatch]:
         if len(units) == 1:
-            return units[0].run(self.stats.reads)
-        return run_on_threads(units, self.stats.reads, self.threads + 1, self.memory // 8)
+            return self.halt.checked(units[0].run(self.stats.reads))
+        return self.halt.checked(run_on_threads(units, self.stats.reads, self.threads + 1, self.memory // 8))
 
     def run(self, units: Sequence[Unit], size: int) -> Iterator[pa.RecordBatch]:
         """Use Ray if it is configured and the files have `size` enough. Without it, the work goes on here."""
@@ -63,7 +65,7 @@ class Executor:
 
         finished = delivered = 0
         try:
-            for item in run_on_ray(units, address, self._settings.ray_token):
+            for item in run_on_ray(units, address, self._settings.ray_token, self.halt):
                 if isinstance(item, ReadStats):
                     self.stats.reads.add(item)
                     self.stats.ray_units += 1

@@ -64,6 +64,7 @@ class Edits:
 
         with closing(self._writer()) as inserts, ThreadPoolExecutor(self._executor.threads) as pool:
             for number, rows in _by_slice(self._without_inserts(answer.batches, inserts)):
+                self._executor.halt.check()
                 piece = self._target.slices[number]
                 rewrites.append((piece, pool.submit(self._rewrite, piece, self._edits_of(piece, rows))))
                 collect(keep=self._executor.threads)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from icewake_shared.names import ObjectName
-from icewake_shared.syntax.tasks import is_has_data
+from icewake_shared.syntax.tasks import HAS_DATA, PREDECESSOR_VALUE, is_call
 from icewake_shared.syntax.tokens import DIALECT
 from icewake_workers.context import Context
 from icewake_workers.engine import casing, pushdown, types, variants
@@ -16,7 +16,7 @@ from icewake_workers.engine.rewrites import REWRITES, widen_narrow_columns
 from icewake_workers.engine.sandbox import INTERNAL, Answer, Sandbox
 from icewake_workers.engine.sources import TARGET, Sources, sources_in
 from icewake_workers.lake.table import LakeTable
-from icewake_workers.streams.gate import call_has_data
+from icewake_workers.streams.gate import answer_call
 from icewake_workers.streams.pending import Batch
 
 _MAX_NAME = 200
@@ -73,8 +73,8 @@ class Query:
                 node.replace(exp.Literal.string(".".join(part.stored for part in self._context.schema)))
             elif isinstance(node, exp.CurrentDatabase):
                 node.replace(exp.Literal.string(self._context.catalogs.default_name))
-            elif is_has_data(node):
-                node.replace(exp.Boolean(this=call_has_data(self._context, node)))
+            elif is_call(node, HAS_DATA, PREDECESSOR_VALUE):
+                node.replace(exp.convert(answer_call(self._context, node)))
 
     def _register(self, sandbox: Sandbox, node: exp.Table, relation: Relation, renames: dict[str, str]) -> None:
         every = relation.schema.names

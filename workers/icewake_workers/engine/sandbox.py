@@ -59,6 +59,7 @@ class _Scannable:
 class Sandbox:
     def __init__(self, executor: Executor, *, for_writing: bool = False) -> None:
         self._folder = tempfile.mkdtemp(prefix="icewake-")
+        self._halt = executor.halt
         self._failure: BaseException | None = None
         self._readers: list[Generator[pa.RecordBatch, None, None]] = []
         self._lock = threading.Lock()
@@ -137,8 +138,10 @@ class Sandbox:
     @contextmanager
     def _translated(self, tree: exp.Expr) -> Iterator[None]:
         try:
-            yield
+            with self._halt.interrupting(self.connection.interrupt):
+                yield
         except (duckdb.Error, pa.ArrowException, OSError) as error:
+            self._halt.check()
             if self._failure:
                 raise self._failure from None
             raise _translate(error, tree) from None

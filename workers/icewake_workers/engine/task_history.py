@@ -9,7 +9,8 @@ from sqlglot import exp
 
 from icewake_shared.errors import SqlError
 from icewake_shared.model.presence import Presence
-from icewake_shared.model.run import Run, RunState
+from icewake_shared.model.run import Origin, Run, RunState
+from icewake_shared.model.task import Task
 from icewake_shared.state import leases
 from icewake_shared.state.store import Span
 from icewake_shared.syntax.parser import parse_name
@@ -36,6 +37,8 @@ SCHEMA = pa.schema(
         "attempt_number": pa.int64(),
         "graph_run_group_id": pa.string(),
         "run_id": pa.string(),
+        "root_task_id": pa.string(),
+        "return_value": pa.string(),
         "warehouse": pa.string(),
         "rows_written": pa.int64(),
         "ranges_consumed": pa.string(),
@@ -48,6 +51,7 @@ _ARGUMENTS = {  # the type to evaluate each as
     "scheduled_time_range_end": "timestamptz",
     "result_limit": "bigint",
     "task_name": "varchar",
+    "root_task_id": "varchar",
     "error_only": "boolean",
 }
 
@@ -78,8 +82,10 @@ def _row(run: Run, workers: list[Presence] | None) -> dict[str, Any]:
         "completed_time": micros(run.completed_at),
         "scheduled_from": run.origin.value,
         "attempt_number": run.attempt,
-        "graph_run_group_id": run.graph_id,
-        "run_id": run.id,
+        "graph_run_group_id": run.graph_id or None,
+        "run_id": run.id or None,
+        "root_task_id": run.root_id,
+        "return_value": run.return_value,
         "warehouse": task.warehouse,
         "rows_written": run.rows_written,
         "ranges_consumed": json.dumps(run.ranges) if run.ranges else None,
@@ -110,18 +116,24 @@ def task_history(context: Context, call: exp.Expr) -> pa.Table:
         float(given.get("scheduled_time_range_start", -math.inf)),
         float(given.get("scheduled_time_range_end", math.inf)),
     )
-    runs = _newest_first(context, span)
+    upcoming = [_next_run(task) for task in context.state.scan(Task, Task.BY_DUE_TIME, span) if task.schedule]
+    runs = sorted(upcoming + _newest_first(context, span), key=lambda run: run.scheduled_time, reverse=True)
     if "task_name" in given:
-        parts = parse_name(given["task_name"], offset_of(call)).parts
-        runs = [run for run in runs if _is_named(run, parts)]
+        written = parse_name(given["task_name"], offset_of(call))
+        runs = [run for run in runs if written.ends(run.task.name)]
+    if "root_task_id" in given:
+        runs = [run for run in runs if run.root_id == given["root_task_id"]]
     if given.get("error_only"):
-        runs = [run for run in runs if run.state in (RunState.FAILED, RunState.CANCELLED)]
+        runs = [run for run in runs if run.state.failed or run.state is RunState.CANCELLED]
     return as_table(context, runs[:limit])
 
 
-def _is_named(run: Run, parts: Any) -> bool:
-    stored = (*run.task.name.schema, run.task.name.name)
-    return all(part.matches(name) for part, name in zip(reversed(parts), reversed(stored), strict=False))
+def _next_run(task: Task) -> Run:
+    """It has no record yet, and so no ids."""
+    due_at = task.due_at or 0
+    return Run(
+        id="", task=task, root_id=task.id, graph_id="", origin=Origin.SCHEDULE, scheduled_time=due_at, created_at=0
+    )
 
 
 def _newest_first(context: Context, span: Span) -> list[Run]:

@@ -7,7 +7,7 @@ from icewake_shared.errors import LimitError, NotFoundError, SqlError
 from icewake_shared.syntax import statements as st
 from icewake_workers.context import Context
 from icewake_workers.lake.spool import Spool
-from icewake_workers.statements import alter_table, catalog, create_table, dml, queries, streams, tasks, upkeep
+from icewake_workers.statements import alter_table, catalog, create_table, dml, queries, streams, system, tasks, upkeep
 
 _HANDLERS: dict[type[st.Statement], Callable[[Context, Any], Spool]] = {
     st.Query: queries.select,
@@ -34,6 +34,10 @@ _HANDLERS: dict[type[st.Statement], Callable[[Context, Any], Spool]] = {
     st.DropStream: streams.drop_stream,
     st.ShowStreams: streams.show_streams,
     st.CreateTask: tasks.create_task,
+    st.AlterTask: tasks.alter_task,
+    st.EnableDependents: system.enable_dependents,
+    st.CancelRuns: system.cancel_runs,
+    st.SetReturnValue: system.set_return_value,
     st.SwitchTask: tasks.switch_task,
     st.ExecuteTask: tasks.execute_task,
     st.DescribeTask: tasks.describe_task,

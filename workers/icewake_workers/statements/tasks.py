@@ -6,10 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from icewake_shared.errors import AlreadyExistsError, TaskFailedError
+from icewake_shared.errors import AlreadyExistsError, SqlError, TaskFailedError
 from icewake_shared.model.record import new_id
 from icewake_shared.model.run import Run, RunState
-from icewake_shared.model.task import DEFAULT_WAREHOUSE, Task, TaskState
+from icewake_shared.model.task import Task, TaskState
 from icewake_shared.names import Name, ObjectName
 from icewake_shared.state import graphs, leases, tasks
 from icewake_shared.state.records import Transaction
@@ -24,6 +24,8 @@ _TASKS = pa.schema(
     {
         **dict.fromkeys(("name", "schema_name", "state", "warehouse", "schedule", "predecessors"), pa.string()),
         **dict.fromkeys(("condition", "definition"), pa.string()),
+        **dict.fromkeys(("finalizes", "overlap_policy", "suspended_because"), pa.string()),
+        **dict.fromkeys(("timeout_ms", "retry_attempts", "suspend_after_failures", "failures_in_a_row"), pa.int64()),
         "next_scheduled_time": MOMENT,
         "created_on": MOMENT,
         "comment": pa.string(),
@@ -35,16 +37,9 @@ _NO_SCHEDULER = " No scheduler is running: start one with `icewake serve`, or ca
 
 def create_task(context: Context, statement: st.CreateTask) -> Spool:
     name = context.name_for(Task, statement.name)
+    after = tuple(dict.fromkeys(_parent(context, name, parent) for parent in statement.after))
     task = Task(
-        id=new_id(),
-        name=name,
-        created_on=time.time(),
-        comment=statement.comment,
-        body=statement.body,
-        condition=statement.condition,
-        warehouse=statement.warehouse or DEFAULT_WAREHOUSE,
-        schedule=statement.schedule,
-        after=tuple(dict.fromkeys(_parent(context, name, parent) for parent in statement.after)),
+        id=new_id(), name=name, created_on=time.time(), after=after, **_resolved(context, name, statement.fields)
     )
 
     def work(tx: Transaction) -> bool:
@@ -58,6 +53,30 @@ def create_task(context: Context, statement: st.CreateTask) -> Spool:
     if not context.conclude(work):
         return output.status(f"Task {name} already exists, and is left as it is.")
     return output.status(f"Task {name} created. It is suspended until ALTER TASK {name} RESUME.")
+
+
+def alter_task(context: Context, statement: st.AlterTask) -> Spool:
+    if statement.if_exists and not context.find(Task, statement.name):
+        return output.status(f"Task {context.qualify(statement.name)} does not exist, so nothing was altered.")
+    name = context.require(Task, statement.name).name
+    fields = _resolved(context, name, statement.fields)
+    added, removed = (
+        [_parent(context, name, it) for it in names] for names in (statement.add_after, statement.remove_after)
+    )
+
+    def work(tx: Transaction) -> None:
+        task = tasks.require(tx, name)
+        if strangers := set(removed) - set(task.after):
+            raise SqlError(f"Task {name} does not come after {min(strangers)}. DESCRIBE TASK shows its parents.")
+        after = tuple(parent for parent in dict.fromkeys((*task.after, *added)) if parent not in removed)
+        tasks.alter(tx, task, task.replace(after=after, **fields), time.time())
+
+    context.conclude(work)
+    return output.status(f"Task {name} altered.")
+
+
+def _resolved(context: Context, task: ObjectName, fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | ({"finalizes": _parent(context, task, root)} if (root := fields.get("finalizes")) else {})
 
 
 def _parent(context: Context, child: ObjectName, parent: Name) -> ObjectName:
@@ -91,15 +110,22 @@ def drop_task(context: Context, statement: st.DropTask) -> Spool:
 
 def execute_task(context: Context, statement: st.ExecuteTask) -> Spool:
     name = context.require(Task, statement.name).name
-    graph_id = context.conclude(lambda tx: graphs.start_by_hand(tx, tasks.require(tx, name), time.time()))
+    began = time.time()
+
+    def start(tx: Transaction) -> str:
+        task = tasks.require(tx, name)
+        return graphs.retry_last(tx, task) if statement.retry_last else graphs.start_by_hand(tx, task, began)
+
+    graph_id = context.conclude(start)
     if context.drive:
         context.drive(graph_id, statement.wait)
     if not (context.drive and statement.wait):
         return output.status(f"Task {name} is queued as graph run {graph_id}.{_scheduler_note(context)}")
     finished = context.state.scan(Run, Run.in_graph(graph_id))
     rows = task_history.as_table(context, finished)
-    for run in finished:
-        if run.state in (RunState.FAILED, RunState.CANCELLED):
+    # A task's earlier attempts do not count, nor the finalizer's run from before a RETRY LAST.
+    for run in {run.task.name: run for run in sorted(finished, key=lambda run: (run.created_at, run.attempt))}.values():
+        if run.state.failed or run.state is RunState.CANCELLED:
             raise TaskFailedError(f"Task {run.task.name} failed: {run.error_message}", rows.to_pylist())
     return Spool.of(rows)
 
@@ -130,7 +156,14 @@ def _row(task: Task) -> dict[str, Any]:
         "predecessors": json.dumps([str(parent) for parent in task.after]),
         "condition": task.condition,
         "definition": task.body,
-        "next_scheduled_time": micros(task.due_at),
+        "finalizes": task.finalizes and str(task.finalizes),
+        "overlap_policy": task.overlap.value,
+        "suspended_because": "It has never been resumed." if task.state is TaskState.NEW else task.suspended_because,
+        "timeout_ms": task.timeout_ms,
+        "retry_attempts": task.retry_attempts,
+        "suspend_after_failures": task.suspend_after_failures,
+        "failures_in_a_row": task.failures,
+        "next_scheduled_time": micros(task.due_at) if task.schedule else None,
         "created_on": micros(task.created_on),
         "comment": task.comment,
         "id": task.id,

@@ -1,8 +1,10 @@
 """SYSTEM$STREAM_HAS_DATA, and the WHEN conditions made of it. Only metadata is read."""
 
+import hashlib
 import operator
 from collections.abc import Callable
-from decimal import Decimal
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from pyiceberg.table.snapshots import Snapshot
@@ -10,9 +12,10 @@ from sqlglot import exp
 
 from icewake_shared.errors import SqlError
 from icewake_shared.model.stream import Stream
+from icewake_shared.names import ObjectName
 from icewake_shared.state.records import Transaction
 from icewake_shared.syntax.parser import parse_name
-from icewake_shared.syntax.tasks import is_has_data, stream_argument
+from icewake_shared.syntax.tasks import HAS_DATA, PREDECESSOR_VALUE, is_call, name_argument
 from icewake_shared.syntax.trees import offset_of
 from icewake_workers.context import Context
 from icewake_workers.delta import plan
@@ -86,9 +89,32 @@ def _move_idle_watermark(context: Context, stream: Stream, table: LakeTable) -> 
     pins.tidy(context, stream)
 
 
-def call_has_data(context: Context, call: exp.Expr) -> bool:
-    argument = stream_argument(call)
-    return has_data(context, context.require(Stream, parse_name(argument.name, offset_of(argument))))
+def stream_of(context: Context, call: exp.Expr) -> Stream:
+    argument = name_argument(call)
+    return context.require(Stream, parse_name(argument.name, offset_of(argument)))
+
+
+def answer_call(context: Context, call: exp.Expr) -> bool | str | None:
+    """The value of SYSTEM$STREAM_HAS_DATA or of SYSTEM$GET_PREDECESSOR_RETURN_VALUE."""
+    if is_call(call, HAS_DATA):
+        return has_data(context, stream_of(context, call))
+    parents = [ObjectName.from_key(key) for key in context.inherited]
+    if call.expressions:
+        written = parse_name(name_argument(call).name, offset_of(call))
+        parents = [parent for parent in parents if written.ends(parent)]
+    if len(parents) != 1:
+        raise SqlError(
+            f"{PREDECESSOR_VALUE} works in a task, and must name one of its parents if it has several.",
+            offset=offset_of(call),
+        )
+    return context.inherited[parents[0].key]
+
+
+def trigger_mark(context: Context, condition: exp.Expr) -> str:
+    """Changes when a stream of the condition gets new data or is consumed, and only then."""
+    streams = [stream_of(context, call) for call in condition.find_all(exp.Anonymous) if is_call(call, HAS_DATA)]
+    places = [(stream.id, stream.order, load_source(context, stream).head) for stream in streams]
+    return hashlib.sha256(repr(places).encode()).hexdigest()[:32]
 
 
 def is_open(context: Context, condition: exp.Expr) -> bool:
@@ -96,8 +122,8 @@ def is_open(context: Context, condition: exp.Expr) -> bool:
 
 
 def _evaluate(context: Context, node: exp.Expr) -> Any:
-    if is_has_data(node):
-        return call_has_data(context, node)
+    if isinstance(node, exp.Anonymous):
+        return answer_call(context, node)
     if isinstance(node, exp.Connector):
         deciding = isinstance(node, exp.Or)
         results = {_truth(_evaluate(context, operand)) for operand in node.flatten()}
@@ -111,7 +137,7 @@ def _evaluate(context: Context, node: exp.Expr) -> Any:
         if isinstance(left, bool) or isinstance(right, bool):
             left, right = _truth(left), _truth(right)
         elif type(left) is not type(right):
-            raise SqlError(f"WHEN compares text with a number: {node.sql()}.")
+            left, right = _number(left), _number(right)
         return _COMPARISONS[type(node)](left, right)
     if isinstance(node, exp.Not):
         return None if (value := _truth(_evaluate(context, node.this))) is None else not value
@@ -119,6 +145,13 @@ def _evaluate(context: Context, node: exp.Expr) -> Any:
         return _evaluate(context, node.this)
     value = node.to_py()
     return Decimal(value) if type(value) is int else value
+
+
+def _number(value: str | Decimal) -> Decimal:
+    with suppress(InvalidOperation):
+        if (number := Decimal(value)).is_finite():
+            return number
+    raise SqlError(f"WHEN compares '{value}' with a number.")
 
 
 def _truth(value: Any) -> bool | None:

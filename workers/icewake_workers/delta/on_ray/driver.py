@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 
 from icewake_shared.errors import IcewakeError, redact
+from icewake_workers.delta.halt import Halt
 from icewake_workers.delta.on_ray import RayUnavailableError, local
 from icewake_workers.delta.units import Unit
 from icewake_workers.lake.files import ReadStats
@@ -124,7 +125,9 @@ def _initialise(address: str, outcome: Future[None]) -> None:
 _attachment = _Attachment()
 
 
-def run_on_ray(units: Sequence[Unit], address: str, token: str | None) -> Iterator[pa.RecordBatch | ReadStats]:
+def run_on_ray(
+    units: Sequence[Unit], address: str, token: str | None, halt: Halt
+) -> Iterator[pa.RecordBatch | ReadStats]:
     """Each unit's batches followed by what it read, in the units' order."""
     address = _attachment.ensure(address, token)
     import ray
@@ -144,6 +147,8 @@ def run_on_ray(units: Sequence[Unit], address: str, token: str | None) -> Iterat
             while not isinstance(item, ReadStats):
                 while not ray.wait([running[0]], timeout=_PROBE_SECONDS)[0]:
                     _probe(address)
+                    halt.check()
+                halt.check()
                 item = ray.get(next(running[0]))
                 if isinstance(item, IcewakeError):
                     raise item

@@ -1,0 +1,51 @@
+"""Recording how runs ended, and what a failure means for the task."""
+
+import time
+
+from icewake_shared.model.record import new_id
+from icewake_shared.model.run import Outcome, Run, RunState
+from icewake_shared.model.task import Task, TaskState
+from icewake_shared.state.records import Transaction
+from icewake_shared.state.store import Span
+
+KEPT_RUNS = 1000
+KEPT_SKIPS = 100
+TRIGGER_REST_SECONDS = 30
+
+
+def record_end(tx: Transaction, run: Run, outcome: Outcome) -> Run:
+    skipped = outcome.state is RunState.SKIPPED
+    surplus = Span(descending=True, skip=(KEPT_SKIPS if skipped else KEPT_RUNS) - 1)
+    for old in tx.scan(Run, Run.history_of(run.task.name, skipped=skipped), surplus):
+        tx.delete(old)
+    ended = run.replace(**dict(outcome), completed_at=time.time())
+    tx.put(ended)
+    return ended
+
+
+def reopen(tx: Transaction, run: Run, failure: Outcome) -> Run:
+    """Try a run again. It keeps its id, and so its receipts; the attempt that failed stays under a new one."""
+    record_end(tx, run.replace(id=new_id(), claim_id=None), failure)
+    cleared = dict.fromkeys(("rung_at", "started_at", "completed_at", "error_code", "error_message"))
+    again = run.replace(state=RunState.SCHEDULED, attempt=run.attempt + 1, rescues=0, created_at=time.time(), **cleared)
+    tx.put(again)
+    return again
+
+
+def count_outcome(tx: Transaction, root: Task, failed: Run | None) -> None:
+    """Count a scheduled graph run towards the root's automatic suspension."""
+    task = tx.get(Task, root.key)
+    if task is None or task.id != root.id or task.state is not TaskState.STARTED:
+        return
+    if failed is None:
+        if task.failures:
+            tx.put(task.replace(failures=0))
+        return
+    task = task.replace(failures=task.failures + 1)
+    if 0 < task.suspend_after_failures <= task.failures:
+        reason = f"{task.failures} scheduled run(s) in a row failed, the last with: {failed.error_message}"
+        task = task.replace(state=TaskState.SUSPENDED, due_at=None, suspended_because=reason)
+        tx.put(failed.replace(state=RunState.FAILED_AND_AUTO_SUSPENDED))
+    elif task.is_triggered:  # its data is still pending, so it is tried again, though not at once
+        task = task.replace(trigger_mark=None, due_at=max(time.time(), failed.scheduled_time) + TRIGGER_REST_SECONDS)
+    tx.put(task)

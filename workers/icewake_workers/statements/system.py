@@ -1,0 +1,55 @@
+"""The SYSTEM$ functions that act. Each stands alone, after CALL or SELECT."""
+
+import time
+
+import pyarrow as pa
+from sqlglot import exp
+
+from icewake_shared.errors import LimitError, SqlError
+from icewake_shared.model.task import Task
+from icewake_shared.state import runs, tasks
+from icewake_shared.state.records import Transaction
+from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.parser import parse_name
+from icewake_shared.syntax.tasks import name_argument
+from icewake_shared.syntax.trees import offset_of
+from icewake_workers.context import Context
+from icewake_workers.lake.spool import Spool
+from icewake_workers.statements import output, queries
+
+MAX_RETURN_CHARACTERS = 10_000
+
+
+def _task_of(context: Context, call: exp.Expr) -> Task:
+    argument = name_argument(call)
+    return context.require(Task, parse_name(argument.name, offset_of(argument)))
+
+
+def enable_dependents(context: Context, statement: st.EnableDependents) -> Spool:
+    name = _task_of(context, statement.call).name
+
+    def work(tx: Transaction) -> int:
+        members = tasks.graph_from(tx, tasks.require(tx, name))
+        for member in members:
+            if member.can_be_started:
+                tasks.resume(tx, member, time.time())
+        return sum(member.can_be_started for member in members)
+
+    return output.status(f"{context.conclude(work)} task(s) of the graph of {name} resumed.")
+
+
+def cancel_runs(context: Context, statement: st.CancelRuns) -> Spool:
+    name = _task_of(context, statement.call).name
+    return output.status(f"{context.conclude(lambda tx: runs.cancel_all(tx, name))} run(s) of {name} cancelled.")
+
+
+def set_return_value(context: Context, statement: st.SetReturnValue) -> Spool:
+    step = context.step
+    if step is None or len(statement.call.expressions) != 1:
+        raise SqlError("SYSTEM$SET_RETURN_VALUE takes one value, and works only inside a task.")
+    query = exp.select(exp.cast(statement.call.expressions[0].copy(), "varchar"))
+    value = pa.Table.from_batches(queries.select(context, st.Query(query))).column(0)[0].as_py()
+    if len(value or "") > MAX_RETURN_CHARACTERS:
+        raise LimitError(f"A return value may have {MAX_RETURN_CHARACTERS:,} characters at most. Use a table.")
+    context.conclude(lambda tx: tx.put(runs.require_held(tx, step).replace(return_value=value)))
+    return output.status("The return value is set.")
