@@ -28,7 +28,7 @@ def is_loopback(host):
 def test_a_pipeline_runs_through_redis_celery_and_ray_and_ctrl_c_leaves_nothing(session, home, service):
     session.sql(PIPELINE)
     up = service("up", "--port", "0", ray_min_bytes=0).wait_for("The cluster is ready")
-    assert "Moved 2 stream(s) and task(s)" in up.log.read_text()
+    assert "Moved 2 stream(s)" in up.log.read_text()
     assert "already running" in run(home, "up")[2]
     with icewake.connect(home) as client:
         succeeded = "SELECT executor, worker FROM task_runs WHERE state = 'SUCCEEDED' ORDER BY scheduled_time"

@@ -50,6 +50,11 @@ COPY logs TO 'out.csv';
 BEGIN TRANSACTION;
 --! unsupported: each statement commits by itself
 
+SELECT x + 1 FROM (SELECT (SELECT 1) AS x, (SELECT 2) y);
+--> 2
+SELECT (SELECT 1) AS x, (SELECT 2) y ORDER BY x, y;
+--> 1 | 2
+
 -- Casts.
 SELECT to_binary('ABCD'), 'ABCD'::binary, 2.5::float::int, 'ab'::varchar(2), try_cast('abc' AS varchar(2));
 --> ABCD | ABCD | 3 | ab | NULL

@@ -15,7 +15,7 @@ from icewake_shared.model.run import GraphRun, Lane, Outcome, Run, RunState
 from icewake_shared.state import history, runs
 from icewake_workers import runner
 from icewake_workers.consume import claims
-from icewake_workers.delta.halt import Halt
+from icewake_workers.context import Context
 from tests.support.rows import bag, ids
 from tests.support.waiting import wait_for
 from tests.tasks.driving import resume, taken_by_a_worker, tick
@@ -173,7 +173,7 @@ def test_a_rescued_run_skips_the_statements_that_were_committed(lake, state, mon
     with monkeypatch.context() as patch:
         patch.setattr(claims, "settle", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
-            runner._run_body(lake._runtime, run, set(), Halt())
+            runner._run_body(Context(lake._runtime), run)
     if store_forgets:
         state.transact(lambda tx: (tx.put(run), *map(tx.delete, tx.scan(claims.Claim))))
     (rescued,) = lake.tasks.tick(time.time() + 601)
@@ -210,7 +210,7 @@ def test_a_worker_that_was_given_up_runs_no_further_statement(lake, state, monke
 
     monkeypatch.setattr(runner, "execute", overtaken)
     with pytest.raises(icewake.ConflictError, match="taken over"):
-        runner._run_body(lake._runtime, stalled, set(), Halt())
+        runner._run_body(Context(lake._runtime), stalled)
     assert ids(lake, "later") == [1]
 
 
@@ -220,6 +220,18 @@ def test_a_rescued_run_does_not_advance_a_stream_again(lake, state, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr(runner, "execute", lambda *arguments: sys.exit(execute(*arguments)))
         with pytest.raises(SystemExit):
-            runner._run_body(lake._runtime, run, set(), Halt())
+            runner._run_body(Context(lake._runtime), run)
     lake.sql("INSERT INTO target VALUES (1)")
     assert (tick(lake, time.time() + 601), lake.sql("SELECT id FROM s").fetchall()) == ([("k", "SUCCEEDED")], [(1,)])
+
+
+def test_a_rescued_run_goes_on_inside_its_procedure_as_that_was(lake, state, monkeypatch):
+    define = "CREATE OR REPLACE PROCEDURE p(n INT) AS $$ BEGIN {} INSERT INTO target VALUES (:n + 1); END $$"
+    lake.sql(define.format("INSERT INTO target VALUES (:n);") + "; CREATE TASK k AS BEGIN CALL p(1); CALL p(3); END")
+    run = taken_by_a_worker(lake, state)
+    with monkeypatch.context() as patch:
+        patch.setattr(claims, "settle", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            runner._run_body(Context(lake._runtime), run)
+    lake.sql(define.format(""))
+    assert (tick(lake, time.time() + 601), ids(lake)) == ([("k", "SUCCEEDED")], [1, 2, 3, 4])

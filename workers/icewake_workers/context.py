@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from icewake_shared.errors import NotFoundError, SqlError
+from icewake_shared.errors import AlreadyExistsError, NotFoundError, SqlError
 from icewake_shared.model.claim import Step
 from icewake_shared.model.record import NamedRecord
+from icewake_shared.model.routine import View
 from icewake_shared.model.stream import Stream
-from icewake_shared.model.task import Task
 from icewake_shared.names import DEFAULT_SCHEMA, Ident, Name, ObjectName, TableName, ambiguous
 from icewake_shared.state import runs
+from icewake_shared.state.location import NAMED
 from icewake_shared.state.records import Transaction
 from icewake_workers.delta.executor import Executor
 from icewake_workers.lake.table import LakeTable
@@ -45,6 +46,20 @@ class Context:
         self.ranges: dict[str, tuple[int | None, int | None]] = {}
         self._resolved: dict[Name, tuple[TableName, bool]] = {}
         self._tables: dict[TableName, LakeTable] = {}
+
+    def beside(self, schema: Schema, step: Step | None = None) -> "Context":
+        """For another statement of the same body. It sees the tables anew."""
+        other = Context(self.runtime, schema, step, self.drive)
+        other.executor, other.inherited, other.ranges = self.executor, self.inherited, self.ranges
+        return other
+
+    def refuse_taken(self, name: Name, *kinds: type[NamedRecord]) -> None:
+        """Tables, streams and views share one set of names."""
+        for cls in kinds:
+            if other := self.find(cls, name):
+                raise AlreadyExistsError(
+                    f"A {cls.kind} is already named {other.name}. Choose another name.", offset=name.offset
+                )
 
     def conclude(self, work: Callable[[Transaction], T]) -> T:
         """Make a statement's one change to the state. In a task, the same transaction fences and records the step."""
@@ -82,12 +97,12 @@ class Context:
     def table(self, name: Name) -> LakeTable:
         if table := self.find_table(name):
             return table
-        if stream := self.find(Stream, name):
-            raise SqlError(f"{stream.name} is a stream, and this takes a table.", offset=name.offset)
+        if other := self.find(Stream, name) or self.find(View, name):
+            raise SqlError(f"{other.name} is a {other.kind}, and this takes a table.", offset=name.offset)
         raise self.missing("Table", name, "SHOW TABLES")
 
     def find(self, cls: type[N], name: Name) -> N | None:
-        """A stream or a task. This asks no catalog."""
+        """This asks no catalog."""
         parts = (*self._object_schema(self.qualify(name).qualifier), name.last)
         written = ObjectName(tuple(part.text for part in parts[:-1]), name.last.text)
         found = [
@@ -118,7 +133,7 @@ class Context:
 
     def objects_in(self, schema: Name) -> list[ObjectName]:
         exact = self.object_schema(schema.parts)
-        names = (ObjectName.from_key(key) for cls in (Stream, Task) for key in self.state.keys(cls))
+        names = (ObjectName.from_key(key) for cls in NAMED for key in self.state.keys(cls))
         return [name for name in names if name.schema == exact]
 
     def require_schema(self, name: Name) -> tuple[str, tuple[str, ...]]:

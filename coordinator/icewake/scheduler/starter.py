@@ -26,11 +26,11 @@ class Starter:
             if task.key in busy or task.due_at is None or task.due_at > now:
                 continue
             verdict = gates.verdict(task)
-            mark = None
-            if task.is_triggered and not (verdict and verdict.state.failed):
-                # Nothing is recorded while it is idle, and data that a run has left unread does not start another.
-                if verdict or (mark := gates.mark(task)) in (None, task.trigger_mark):
-                    continue
+            mark = gates.mark(task) if task.is_triggered and verdict is None else None
+            # Nothing is recorded while it is idle, and data that a run has left unread does not start another.
+            idle = mark in (None, task.trigger_mark) and not (verdict and verdict.state.failed)
+            if task.is_triggered and idle:
+                continue
             if graph_id := state.transact(partial(graphs.start_due, task=task, now=now, verdict=verdict, mark=mark)):
                 (metrics.RUNS_SKIPPED if verdict else metrics.GRAPHS_STARTED).inc()
                 started.append(graph_id)

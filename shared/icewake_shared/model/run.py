@@ -6,6 +6,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from icewake_shared.model.record import Frozen, IdentifiedRecord, Record
+from icewake_shared.model.routine import Procedure
 from icewake_shared.model.task import Task
 from icewake_shared.names import ObjectName
 
@@ -71,6 +72,7 @@ class Run(IdentifiedRecord):
     ranges: dict[str, tuple[int | None, int | None]] = Field(default_factory=dict)
     inherited: dict[str, str | None] = Field(default_factory=dict)  # its parents' return values, by their keys
     return_value: str | None = None
+    procedures: dict[str, Procedure] = Field(default_factory=dict)  # as they were, for later attempts
     executor: str | None = None
 
     @staticmethod

@@ -6,7 +6,8 @@ from typing import ClassVar
 
 from icewake_shared.errors import ConfigError, redact
 from icewake_shared.model.claim import Claim
-from icewake_shared.model.record import Record, new_id
+from icewake_shared.model.record import NamedRecord, Record, new_id
+from icewake_shared.model.routine import Procedure, View
 from icewake_shared.model.run import FailedGraph, GraphRun, Lane, Run
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task, TaskEdits, Warehouse
@@ -16,7 +17,8 @@ from icewake_shared.state.sqlite import SqliteStore
 from icewake_shared.state.store import Store
 
 STATE_FILE = "state.db"
-_MOVABLE: tuple[type[Record], ...] = (Stream, Claim, Task, TaskEdits, Warehouse, Run, GraphRun, FailedGraph, Lane)
+NAMED: tuple[type[NamedRecord], ...] = (Stream, Task, View, Procedure)
+_MOVABLE: tuple[type[Record], ...] = (*NAMED, Claim, TaskEdits, Warehouse, Run, GraphRun, FailedGraph, Lane)
 
 
 class Arrival(Record):
@@ -78,11 +80,11 @@ def _refuse_to_hide(settings: Settings, redis_url: str) -> None:
 
 
 def _object_count(state: State) -> int:
-    return len(state.keys(Stream)) + len(state.keys(Task))
+    return sum(len(state.keys(cls)) for cls in NAMED)
 
 
 def move_state(source_store: Store, target_store: Store, tenant: str, advice: str) -> int:
-    """Move a tenant's state, and return how many streams and tasks moved. Safe to repeat after a crash.
+    """Move a tenant's state, and return how many named objects moved. Safe to repeat after a crash.
 
     `advice` is the error that anyone who opens the source from now on gets.
     """
@@ -121,7 +123,7 @@ def _clear(tx: Transaction) -> None:
 def _refuse_collisions(source: State, target: State) -> None:
     if target.get(Seal, Seal.KEY):
         return
-    for cls in (Stream, Task):
+    for cls in NAMED:
         if both := sorted(set(source.keys(cls)) & set(target.keys(cls))):
             raise ConfigError(
                 f"Both state stores hold a {cls.kind} named {both[0].replace('/', '.')}, so nothing was moved. "

@@ -74,10 +74,14 @@ def take(tx: Transaction, run_id: str, worker: str, lease_seconds: float) -> Run
     return run
 
 
-def renew(tx: Transaction, taken: Run, lease_seconds: float) -> bool:
+def update(tx: Transaction, taken: Run, **changes: object) -> bool:
     if run := held(tx, taken.id, taken.attempt):
-        tx.put(run.replace(lease_until=time.time() + lease_seconds))
+        tx.put(run.replace(**changes))
     return run is not None
+
+
+def renew(tx: Transaction, taken: Run, lease_seconds: float) -> bool:
+    return update(tx, taken, lease_until=time.time() + lease_seconds)
 
 
 def finish(tx: Transaction, taken: Run, outcome: Outcome, executor: str | None = None) -> None:

@@ -15,6 +15,7 @@ from icewake_shared.syntax.trees import parse_tree
 
 T = TypeVar("T")
 
+MAX_STORED_CHARACTERS = 1_000_000
 _BARE_NAME = re.compile(r"[^\W\d][\w$]*")
 _MAX_INTEGER = 2**63
 
@@ -134,7 +135,7 @@ class Cursor:
 
     def until(self, *stops: str, what: str, angles: bool = False) -> list[Token]:
         """The tokens up to the first of `stops` that is outside brackets, or up to the end."""
-        openers, closers = (("(", "<"), (")", ">")) if angles else (("(",), (")",))
+        openers, closers = (("(", "<"), (")", ">")) if angles else (("(", "[", "{"), (")", "]", "}"))
         start, depth = self.index, 0
         while not self.done and (depth or self.peek() not in stops):
             depth += (self.peek() in openers) - (self.peek() in closers)
@@ -148,6 +149,15 @@ class Cursor:
 
     def source_of(self, tokens: list[Token]) -> str:
         return self.text[tokens[0].start : tokens[-1].end + 1]
+
+    def kept_text(self, tokens: list[Token]) -> str:
+        """The text of a part that is stored, and parsed again at each use."""
+        if any(self.text[token.start] == "?" for token in tokens):
+            raise self.unsupported("A ? parameter in SQL that is stored", "Write the value out.")
+        text = self.source_of(tokens)
+        if len(text) > MAX_STORED_CHARACTERS:
+            raise LimitError(f"SQL that is stored may have {MAX_STORED_CHARACTERS:,} characters at most. Split it.")
+        return text
 
     def _at(self, *kinds: TokenType) -> bool:
         return not self.done and self.tokens[self.index].token_type in kinds

@@ -9,7 +9,7 @@ from numbers import Integral, Real
 from sqlglot.tokenizer_core import Token, TokenType
 
 from icewake_shared.errors import LimitError, SqlError
-from icewake_shared.syntax.tokens import MAX_NESTING, tokenize
+from icewake_shared.syntax.tokens import MAX_NESTING, tokenize, word
 
 _Piece = tuple[TokenType, str]
 _MAX_DIGITS = 38
@@ -32,6 +32,26 @@ def bind(tokens: list[Token], values: Sequence[object]) -> list[Token]:
             bound += [Token(kind, text, token.line, token.col, token.start, token.end) for kind, text in pieces]
         else:
             bound.append(token)
+    return bound
+
+
+def bind_arguments(tokens: list[Token], arguments: Mapping[str, tuple[object, str]]) -> list[Token]:
+    """Replace each `:name` by its value. A colon that touches a value starts a path, as in v:a."""
+    by_name = {name.lower(): value for name, value in arguments.items()}
+    bound: list[Token] = []
+    for token in tokens:
+        colon, before = (bound[-1], bound[-2]) if len(bound) > 1 else (token, token)
+        touches = before.end + 1 == colon.start and (word(before) in ("", ")", "]") or word(before)[-1:].isalnum())
+        if word(colon) != ":" or touches or colon.end + 1 != token.start or word(token).lower() not in by_name:
+            bound.append(token)
+            continue
+        value, type_name = by_name[word(token).lower()]
+        pieces = _spell(value, 0)
+        if type_name in ("VARIANT", "OBJECT", "ARRAY"):
+            pieces = [*_syntax("PARSE_JSON("), *pieces, *_syntax(")")]
+        elif value is None:
+            pieces = _syntax(f"CAST(NULL AS {type_name})")
+        bound[-1:] = [Token(kind, text, token.line, token.col, colon.start, token.end) for kind, text in pieces]
     return bound
 
 

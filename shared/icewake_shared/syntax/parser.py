@@ -1,14 +1,14 @@
 """The parser's front: picks the grammar for each statement of a script."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
-from icewake_shared.errors import SqlError
+from icewake_shared.errors import SqlError, UnsupportedError
 from icewake_shared.names import Name
-from icewake_shared.syntax import parameters, streams, tables, tasks
+from icewake_shared.syntax import parameters, routines, streams, tables, tasks
 from icewake_shared.syntax import statements as st
 from icewake_shared.syntax.cursor import Cursor
 from icewake_shared.syntax.tokens import split, tokenize, word
@@ -22,8 +22,8 @@ _SYSTEM_CALLS = {
 }
 _TRANSACTION_STARTS = ("BEGIN", "START", "COMMIT", "ROLLBACK")
 _REFUSED_STARTS = (
-    *("CALL", "COPY", "EXPLAIN", "GRANT", "REVOKE", "SET", "UNSET", "UNDROP", "COMMENT", "PUT", "GET", "LIST"),
-    *("DECLARE", "LET", "RETURN", "IF", "ATTACH", "INSTALL", "LOAD", "PRAGMA", "EXPORT", "IMPORT", "VACUUM"),
+    *("COPY", "EXPLAIN", "GRANT", "REVOKE", "SET", "UNSET", "UNDROP", "COMMENT", "PUT", "GET", "LIST"),
+    *("DECLARE", "LET", "IF", "FOR", "WHILE", "ATTACH", "INSTALL", "LOAD", "PRAGMA", "EXPORT", "IMPORT", "VACUUM"),
 )
 
 
@@ -32,14 +32,21 @@ def parse_script(text: str, values: Sequence[object] = ()) -> list[st.Located]:
     if not isinstance(text, str):
         raise SqlError(f"SQL must be a str, not {type(text).__name__}.")
     try:
-        return _parse_all(parameters.bind(tokenize(text), values), text)
+        script = _parse_all(parameters.bind(tokenize(text), values), text)
+        for located in script:
+            if isinstance(located.statement, st.Return):
+                raise SqlError("RETURN works only between BEGIN and END.", offset=located.offset)
+        return script
     except SqlError as error:
         raise error.locate(text) from None
 
 
-def parse_body(text: str) -> list[st.Located]:
-    """Parse a task's body: one statement, or several between BEGIN and END."""
-    return _parse_body(tokenize(text), text)
+def parse_body(text: str, arguments: Mapping[str, tuple[object, str]] | None = None) -> list[st.Located]:
+    """Parse one statement, or several between BEGIN and END. `arguments` has each one's value and type, by name."""
+    chunks = split(parameters.bind_arguments(tokenize(text), arguments or {}))
+    if len(chunks) != 1:
+        raise SqlError("A body is one statement, or several between BEGIN and END.")
+    return _parse_body(chunks[0], text)
 
 
 def parse_name(text: str, offset: int | None = None) -> Name:
@@ -73,6 +80,8 @@ def _parse_all(tokens: list[Token], text: str) -> list[st.Located]:
 
 def _parse_body(tokens: list[Token], text: str) -> list[st.Located]:
     if word(tokens[0]) == "BEGIN":
+        if tokens[1:] and word(tokens[1]) in ("TRANSACTION", "WORK"):
+            _statement(Cursor(tokens, text))  # refused there, by name
         if word(tokens[-1]) != "END":
             raise SqlError("BEGIN has no END. End each statement with ; and then write END.", offset=tokens[0].start)
         offset, tokens = tokens[0].start, tokens[1:-1]
@@ -80,8 +89,8 @@ def _parse_body(tokens: list[Token], text: str) -> list[st.Located]:
             raise SqlError("There is no statement between BEGIN and END.", offset=offset)
     located = _parse_all(tokens, text)
     for item in located:
-        if isinstance(item.statement, st.UseSchema):
-            raise SqlError("A task cannot USE another schema. Qualify the names instead.", offset=item.offset)
+        if isinstance(item.statement, st.UseSchema | st.Block):
+            raise UnsupportedError("A body can hold neither USE nor another BEGIN ... END.", offset=item.offset)
     return located
 
 
@@ -95,6 +104,12 @@ def _statement(cursor: Cursor) -> st.Statement:
         return action(call)
     if first in _SQLGLOT_STARTS:
         return _query_or_dml(cursor)
+    if first == "BEGIN" and cursor.peek(1) not in ("", "TRANSACTION", "WORK", "NAME"):
+        return st.Block(tuple(_parse_body(cursor.until(what="a block"), cursor.text)))
+    if cursor.accept("CALL"):
+        return routines.call(cursor)
+    if cursor.accept("RETURN"):
+        return st.Return(cursor.expression())
     if first in _TRANSACTION_STARTS:
         raise cursor.unsupported(
             f"{first} {cursor.peek(1)}".strip(),
@@ -167,7 +182,11 @@ def _kind(cursor: Cursor, verb: str, *kinds: str) -> str:
 def _create(cursor: Cursor) -> st.Statement:
     replace = cursor.accept("OR", "REPLACE")
     cursor.accept("ICEBERG")
-    match _kind(cursor, "CREATE", "TABLE", "STREAM", "TASK", "SCHEMA"):
+    match _kind(cursor, "CREATE", "TABLE", "STREAM", "TASK", "VIEW", "PROCEDURE", "SCHEMA"):
+        case "VIEW":
+            return routines.create_view(cursor, replace)
+        case "PROCEDURE":
+            return routines.create_procedure(cursor, replace)
         case "TABLE":
             return tables.create_table(cursor, replace)
         case "STREAM":
@@ -191,9 +210,12 @@ def _alter(cursor: Cursor) -> st.Statement:
 
 def _drop(cursor: Cursor) -> st.Statement:
     statements = {"TABLE": st.DropTable, "STREAM": st.DropStream, "TASK": st.DropTask, "SCHEMA": st.DropSchema}
+    statements |= {"VIEW": st.DropView, "PROCEDURE": st.DropProcedure}
     build = statements[_kind(cursor, "DROP", *statements)]
     if_exists = cursor.if_exists()
     statement: st.Statement = build(cursor.name(), if_exists)
+    if build is st.DropProcedure and cursor.peek() == "(":
+        cursor.until("CASCADE", what="argument types")  # they pick among overloads, and a name has only one
     if cursor.peek() in ("CASCADE", "PURGE"):
         raise cursor.unsupported(f"DROP ... {cursor.peek()}", "Drop each object by itself.")
     cursor.accept("RESTRICT")
@@ -208,7 +230,7 @@ def _describe(cursor: Cursor) -> st.Statement:
 
 
 def _show(cursor: Cursor) -> st.Statement:
-    kind = _kind(cursor, "SHOW", "SCHEMAS", "TABLES", "STREAMS", "TASKS", "SNAPSHOTS")
+    kind = _kind(cursor, "SHOW", "SCHEMAS", "TABLES", "STREAMS", "TASKS", "VIEWS", "PROCEDURES", "SNAPSHOTS")
     if kind == "SNAPSHOTS":
         cursor.choose("IN", "ON", "FROM")
         cursor.accept("TABLE")
@@ -221,4 +243,5 @@ def _show(cursor: Cursor) -> st.Statement:
         schema = cursor.name()
     if kind == "STREAMS":
         return st.ShowStreams(like, schema, cursor.name() if cursor.accept("ON", "TABLE") else None)
-    return {"SCHEMAS": st.ShowSchemas, "TABLES": st.ShowTables, "TASKS": st.ShowTasks}[kind](like, schema)
+    listings = {"SCHEMAS": st.ShowSchemas, "TABLES": st.ShowTables, "TASKS": st.ShowTasks}
+    return (listings | {"VIEWS": st.ShowViews, "PROCEDURES": st.ShowProcedures})[kind](like, schema)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from sqlglot import exp
 
+from icewake_shared.model.routine import Argument
 from icewake_shared.names import Ident, Name
 
 PointKind = Literal["SNAPSHOT", "TAG", "TIMESTAMP", "OFFSET", "STREAM"]
@@ -54,9 +55,13 @@ class CreateSchema(Statement):
 
 
 @dataclass(frozen=True)
-class DropSchema(Statement):
+class Drop(Statement):
     name: Name
     if_exists: bool
+
+
+class DropSchema(Drop):
+    pass
 
 
 @dataclass(frozen=True)
@@ -123,10 +128,8 @@ class AlterTable(Statement):
     action: TableAction
 
 
-@dataclass(frozen=True)
-class DropTable(Statement):
-    name: Name
-    if_exists: bool
+class DropTable(Drop):
+    pass
 
 
 @dataclass(frozen=True)
@@ -219,10 +222,8 @@ class DescribeStream(Statement):
     name: Name
 
 
-@dataclass(frozen=True)
-class DropStream(Statement):
-    name: Name
-    if_exists: bool
+class DropStream(Drop):
+    pass
 
 
 @dataclass(frozen=True)
@@ -285,7 +286,58 @@ class DescribeTask(Statement):
     name: Name
 
 
+class DropTask(Drop):
+    pass
+
+
 @dataclass(frozen=True)
-class DropTask(Statement):
+class CreateView(Statement):
     name: Name
-    if_exists: bool
+    if_exists: IfExists
+    columns: tuple[Ident, ...]
+    comment: str | None
+    query: str
+
+
+@dataclass(frozen=True)
+class CreateProcedure(Statement):
+    name: Name
+    if_exists: IfExists
+    arguments: tuple[Argument, ...]
+    returns: str | None
+    comment: str | None
+    body: str
+
+
+class DropView(Drop):
+    pass
+
+
+class DropProcedure(Drop):
+    pass
+
+
+class ShowViews(Show):
+    pass
+
+
+class ShowProcedures(Show):
+    pass
+
+
+@dataclass(frozen=True)
+class Call(Statement):
+    name: Name
+    arguments: tuple[exp.Expr, ...]
+
+
+@dataclass(frozen=True)
+class Block(Statement):
+    """BEGIN ... END, standing by itself."""
+
+    statements: tuple[Located, ...]
+
+
+@dataclass(frozen=True)
+class Return(Statement):
+    value: exp.Expr

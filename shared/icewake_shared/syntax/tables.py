@@ -30,13 +30,13 @@ def create_table(cursor: Cursor, replace: bool) -> st.CreateTable:
     options |= cursor.options({"COMMENT": cursor.string}, "table")
     if cursor.peek() in ("CLUSTER BY", "LIKE", "CLONE", "USING"):
         raise cursor.unsupported(f"CREATE TABLE ... {cursor.peek()}", "Use PARTITION BY, or AS SELECT.")
-    query = _query(cursor) if cursor.accept("AS") else None
-    if query is None:
+    source = query(cursor) if cursor.accept("AS") else None
+    if source is None:
         if not columns:
             raise cursor.expected("a list of columns or AS SELECT")
         _require_types(columns)
     return st.CreateTable(
-        name, if_exists, columns, keys[0] if keys else (), partition_by, options.get("comment"), query
+        name, if_exists, columns, keys[0] if keys else (), partition_by, options.get("comment"), source
     )
 
 
@@ -58,12 +58,12 @@ def truncate(cursor: Cursor) -> st.Truncate:
     return st.Truncate(cursor.name(), if_exists)
 
 
-def _query(cursor: Cursor) -> exp.Expr:
+def query(cursor: Cursor) -> exp.Expr:
     offset = cursor.offset
-    query = parse_tree(cursor.until(what="a query"), cursor.text)
-    if not isinstance(query, exp.Query):
+    tree = parse_tree(cursor.until(what="a query"), cursor.text)
+    if not isinstance(tree, exp.Query):
         raise SqlError("Syntax error: expected a query after AS.", offset=offset)
-    return query
+    return tree
 
 
 def _element(cursor: Cursor, keys: list[tuple[Ident, ...]]) -> st.ColumnSpec | None:
@@ -79,7 +79,7 @@ def _element(cursor: Cursor, keys: list[tuple[Ident, ...]]) -> st.ColumnSpec | N
 
 def _column(cursor: Cursor, keys: list[tuple[Ident, ...]]) -> st.ColumnSpec:
     name = cursor.ident()
-    data_type = None if cursor.done or cursor.peek() in (",", ")") else _data_type(cursor)
+    kind = None if cursor.done or cursor.peek() in (",", ")") else data_type(cursor, *_AFTER_TYPE)
     not_null, comment = False, None
     while True:
         if cursor.accept("NOT", "NULL"):
@@ -93,21 +93,21 @@ def _column(cursor: Cursor, keys: list[tuple[Ident, ...]]) -> st.ColumnSpec:
         elif cursor.peek() in _REFUSED_CONSTRAINTS:
             raise cursor.unsupported(f"{cursor.peek()} on a column", "Leave it out.")
         elif not cursor.accept("NULL"):
-            return st.ColumnSpec(name, data_type, not_null, comment)
+            return st.ColumnSpec(name, kind, not_null, comment)
 
 
-def _data_type(cursor: Cursor) -> exp.DataType:
-    tokens = cursor.until(*_AFTER_TYPE, what="a type", angles=True)
+def data_type(cursor: Cursor, *stops: str) -> exp.DataType:
+    tokens = cursor.until(*stops, what="a type", angles=True)
     try:
-        data_type = parse_tree(tokens, cursor.text, exp.DataType)
+        kind = parse_tree(tokens, cursor.text, exp.DataType)
     except SqlError:
-        data_type = None
-    if not isinstance(data_type, exp.DataType):
+        kind = None
+    if not isinstance(kind, exp.DataType):
         raise SqlError(
             f"{cursor.source_of(tokens)[:60]} is not a type. Use one such as INT, VARCHAR, NUMBER(10, 2) or TIMESTAMP.",
             offset=tokens[0].start,
         )
-    return data_type
+    return kind
 
 
 def _require_types(columns: tuple[st.ColumnSpec, ...]) -> None:

@@ -18,7 +18,6 @@ from icewake_shared.syntax.trees import offset_of, parse_tree
 
 HAS_DATA = "SYSTEM$STREAM_HAS_DATA"
 PREDECESSOR_VALUE = "SYSTEM$GET_PREDECESSOR_RETURN_VALUE"
-MAX_BODY_CHARACTERS = 1_000_000
 
 BodyCheck = Callable[[list[Token], str], object]
 
@@ -157,22 +156,11 @@ def _condition(cursor: Cursor) -> str:
                 "OR, NOT and comparisons; other tests belong in the task's statement.",
                 offset=offset_of(node),
             )
-    return _kept_text(cursor, tokens)
+    return cursor.kept_text(tokens)
 
 
 def _body(cursor: Cursor, check_body: BodyCheck) -> str:
     tokens = cursor.until(what="a statement")
-    body = _kept_text(cursor, tokens)
+    body = cursor.kept_text(tokens)
     check_body(tokens, cursor.text)
     return body
-
-
-def _kept_text(cursor: Cursor, tokens: list[Token]) -> str:
-    """The text of a part that is stored, and parsed again at each run."""
-    for token in tokens:
-        if cursor.text[token.start] == "?":
-            raise cursor.unsupported("A ? parameter in a task's condition or body", "Write the value out.")
-    text = cursor.source_of(tokens)
-    if len(text) > MAX_BODY_CHARACTERS:
-        raise LimitError(f"A task's body may have {MAX_BODY_CHARACTERS:,} characters at most. Split the task.")
-    return text

@@ -72,17 +72,20 @@ def _check_nesting(tokens: list[Token]) -> None:
 
 
 def split(tokens: list[Token]) -> list[list[Token]]:
-    """Cut at each semicolon, except inside a task's BEGIN ... END body."""
+    """Cut at each semicolon, except between BEGIN and END."""
     statements: list[list[Token]] = [[]]
     in_block = False
-    for token in tokens:
+    for index, token in enumerate(tokens):
         current = statements[-1]
         if token.token_type is TokenType.SEMICOLON and not in_block:
             statements.append([])
             continue
         previous = word(current[-1]) if current else ""
-        if word(token) == "BEGIN" and previous == "AS" and "TASK" in map(word, current[:4]):
-            in_block = in_block or list(map(word, current)).count("AS") == 1
+        if word(token) == "BEGIN" and not in_block:
+            following = word(tokens[index + 1]) if index + 1 < len(tokens) else ";"
+            has_body = previous == "AS" and {"TASK", "PROCEDURE"} & set(map(word, current[:4]))
+            alone = not current and following not in (";", "TRANSACTION", "WORK", "NAME")
+            in_block = alone or bool(has_body and list(map(word, current)).count("AS") == 1)
         elif word(token) == "END" and previous in (";", "BEGIN"):
             in_block = False
         current.append(token)

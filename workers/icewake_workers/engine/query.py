@@ -35,7 +35,7 @@ class Query:
     ) -> None:
         self._context = context
         self._tree = tree = tree.copy()
-        _name_outputs(tree)
+        name_outputs(tree)
         batches: Mapping[ObjectName, Batch] | None = None if consumed is None else {b.stream.name: b for b in consumed}
         sources = Sources(context, tree, batches)
         self._bound = [
@@ -93,7 +93,7 @@ class Query:
         sandbox.register(node.name, schema, read)
 
 
-def _name_outputs(tree: exp.Expr) -> None:
+def name_outputs(tree: exp.Expr) -> None:
     """A computed column is named by its text, before any rewrite changes that."""
     while isinstance(tree, exp.SetOperation | exp.Subquery):
         tree = tree.this

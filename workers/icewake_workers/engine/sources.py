@@ -32,10 +32,10 @@ def sources_in(tree: exp.Expr) -> list[exp.Table | exp.TableFromRows]:
         if isinstance(node.parent, exp.Into):
             raise UnsupportedError("SELECT INTO is not supported. Use CREATE TABLE AS.", offset=offset_of(node))
         if isinstance(node, exp.Table) and isinstance(node.parts[-1] if node.parts else None, exp.Identifier):
-            if _is_target(node) or not _names_a_cte(node):
+            if is_target(node) or not _names_a_cte(node):
                 found.append(node)
             else:
-                _refuse_time_travel(node, "a WITH query")
+                refuse_time_travel(node, "a WITH query")
         elif isinstance(node, exp.TableFromRows) and _history_call(node):
             found.append(node)
         elif not isinstance(inner, (*_HARMLESS_GENERATORS, exp.Subquery, exp.TableFromRows)):
@@ -46,7 +46,7 @@ def sources_in(tree: exp.Expr) -> list[exp.Table | exp.TableFromRows]:
     return found
 
 
-def _refuse_time_travel(node: exp.Table, what: str) -> None:
+def refuse_time_travel(node: exp.Table, what: str) -> None:
     if node.args.get("when") or node.args.get("changes"):
         raise SqlError(f"{node.name} is {what}: AT, BEFORE and CHANGES take a table.", offset=offset_of(node))
 
@@ -80,10 +80,10 @@ def _names_a_cte(table: exp.Table) -> bool:
 
 def names_read(tree: exp.Expr) -> list[Name]:
     """A statement's target is not read."""
-    return [name_of(node) for node in sources_in(tree) if isinstance(node, exp.Table) and not _is_target(node)]
+    return [name_of(node) for node in sources_in(tree) if isinstance(node, exp.Table) and not is_target(node)]
 
 
-def _is_target(table: exp.Table) -> bool:
+def is_target(table: exp.Table) -> bool:
     node = table.parent if isinstance(table.parent, exp.Schema) else table
     written_to = isinstance(node.parent, exp.Insert | exp.Update | exp.Delete | exp.Merge) and node.arg_key == "this"
     return written_to or bool(table.meta.get(TARGET))
@@ -116,12 +116,12 @@ class Sources:
         if node.args.get("version"):
             raise UnsupportedError("FOR ... AS OF is not supported. Use AT(...).", offset=name.offset)
         if (stream := context.find(Stream, name)) and stream.name in self._batches:
-            _refuse_time_travel(node, "a stream")
+            refuse_time_travel(node, "a stream")
             return ChangeScan(self._batches[stream.name].changes)
         table = context.find_table(name)
         if table is None:
             if not name.qualifier and name.last.matches(RUNS_TABLE):
-                _refuse_time_travel(node, "the task history")
+                refuse_time_travel(node, "the task history")
                 return InMemory(task_history.task_runs(context))
             raise context.missing("Table or stream", name, "SHOW TABLES or SHOW STREAMS")
 

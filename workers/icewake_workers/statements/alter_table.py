@@ -10,6 +10,7 @@ from pyiceberg.table.update import AssertRefSnapshotId
 from pyiceberg.table.update.schema import UpdateSchema
 
 from icewake_shared.errors import AlreadyExistsError, DataError, SqlError
+from icewake_shared.model.routine import View
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import Ident, Name
 from icewake_shared.syntax import statements as st
@@ -26,7 +27,6 @@ from icewake_workers.lake.storage import RETRY_PAUSES
 from icewake_workers.lake.table import LakeTable
 from icewake_workers.lake.writer import check_writable
 from icewake_workers.statements import output
-from icewake_workers.statements.create_table import check_table_name_is_free
 from icewake_workers.streams.source import follow_rename
 
 _ATTEMPTS = 20
@@ -140,7 +140,7 @@ def _add_primary_key(context: Context, table: LakeTable, update: UpdateSchema, a
 
 
 def _rename(context: Context, table: LakeTable, to: Name) -> Spool:
-    check_table_name_is_free(context, to)
+    context.refuse_taken(to, Stream, View)
     name, listed = context.resolve_table(to)
     if listed:
         raise AlreadyExistsError(

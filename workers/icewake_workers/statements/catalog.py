@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from icewake_shared.errors import AlreadyExistsError, NotFoundError, SqlError, UnsupportedError
 from icewake_shared.model.stream import Stream
-from icewake_shared.model.task import Task
 from icewake_shared.names import DEFAULT_SCHEMA, ObjectName, TableName, display
+from icewake_shared.state.location import NAMED
 from icewake_shared.syntax import statements as st
 from icewake_workers.consume import recovery
 from icewake_workers.context import Context
@@ -91,7 +91,7 @@ def drop_table(context: Context, statement: st.DropTable) -> Spool:
 
 def show_schemas(context: Context, statement: st.ShowSchemas) -> Spool:
     names = {".".join(namespace) for namespace in context.catalogs.all_namespaces(context.catalogs.default_name)}
-    names |= {ObjectName.from_key(key).schema_name for cls in (Stream, Task) for key in context.state.keys(cls)}
+    names |= {ObjectName.from_key(key).schema_name for cls in NAMED for key in context.state.keys(cls)}
     rows = ({"name": name} for name in sorted(names | {DEFAULT_SCHEMA}) if output.is_like(name, statement.like))
     return output.listing(pa.schema({"name": _TEXT}), rows)
 

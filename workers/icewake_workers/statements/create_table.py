@@ -6,6 +6,7 @@ any later CREATE TABLE adopts it.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pyiceberg.catalog import Catalog
 from pyiceberg.schema import Schema
@@ -14,8 +15,9 @@ from pyiceberg.types import LongType, NestedField
 from sqlglot import exp
 
 from icewake_shared.errors import AlreadyExistsError, IcewakeError, SqlError
+from icewake_shared.model.routine import View
 from icewake_shared.model.stream import Stream
-from icewake_shared.names import Name, TableName
+from icewake_shared.names import TableName
 from icewake_shared.syntax import statements as st
 from icewake_workers.consume import protocol
 from icewake_workers.consume.commit import RunAnew, Staged
@@ -24,6 +26,7 @@ from icewake_workers.engine import definitions, types
 from icewake_workers.engine.fit import Fitter
 from icewake_workers.engine.query import Query
 from icewake_workers.engine.sandbox import Answer, Sandbox
+from icewake_workers.engine.views import expand_views
 from icewake_workers.lake import private
 from icewake_workers.lake.catalogs import check_new_name
 from icewake_workers.lake.commit import NEW_TABLE_PROPERTIES
@@ -36,17 +39,13 @@ from icewake_workers.statements.dml import OnCreate, TableWrite, row_count, writ
 from icewake_workers.streams.pending import Batch
 
 
-def check_table_name_is_free(context: Context, name: Name) -> None:
-    if stream := context.find(Stream, name):
-        raise AlreadyExistsError(f"A stream is already named {stream.name}. Choose another name.", offset=name.offset)
-
-
 def _exists(name: TableName) -> AlreadyExistsError:
     return AlreadyExistsError(f"Table {name} already exists. Use CREATE OR REPLACE TABLE, or IF NOT EXISTS.")
 
 
 def create_table(context: Context, statement: st.CreateTable) -> Spool:
-    check_table_name_is_free(context, statement.name)
+    context.refuse_taken(statement.name, Stream, View)
+    statement = replace(statement, query=statement.query and expand_views(context, statement.query))
     name, listed = context.resolve_table(statement.name)
     kept = output.status(f"Table {name} already exists, and is left as it is.")
     if statement.if_exists == "keep" and context.find_table(statement.name):

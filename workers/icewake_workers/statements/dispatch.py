@@ -7,7 +7,19 @@ from icewake_shared.errors import LimitError, NotFoundError, SqlError
 from icewake_shared.syntax import statements as st
 from icewake_workers.context import Context
 from icewake_workers.lake.spool import Spool
-from icewake_workers.statements import alter_table, catalog, create_table, dml, queries, streams, system, tasks, upkeep
+from icewake_workers.statements import (
+    alter_table,
+    catalog,
+    create_table,
+    dml,
+    queries,
+    routines,
+    streams,
+    system,
+    tasks,
+    upkeep,
+)
+from icewake_workers.statements.bodies import Body
 
 _HANDLERS: dict[type[st.Statement], Callable[[Context, Any], Spool]] = {
     st.Query: queries.select,
@@ -33,6 +45,12 @@ _HANDLERS: dict[type[st.Statement], Callable[[Context, Any], Spool]] = {
     st.DescribeStream: streams.describe_stream,
     st.DropStream: streams.drop_stream,
     st.ShowStreams: streams.show_streams,
+    st.CreateView: routines.create_view,
+    st.DropView: routines.drop_view,
+    st.ShowViews: routines.show_views,
+    st.CreateProcedure: routines.create_procedure,
+    st.DropProcedure: routines.drop_procedure,
+    st.ShowProcedures: routines.show_procedures,
     st.CreateTask: tasks.create_task,
     st.AlterTask: tasks.alter_task,
     st.EnableDependents: system.enable_dependents,
@@ -49,9 +67,20 @@ _HANDLERS: dict[type[st.Statement], Callable[[Context, Any], Spool]] = {
 def execute(context: Context, located: st.Located, text: str) -> Spool:
     """`text` is the script that the statement is in, for the line and column of an error."""
     try:
+        if isinstance(located.statement, st.Call | st.Block):
+            return _run_body(context, located, text)
         return _HANDLERS[type(located.statement)](context, located.statement)
     except (SqlError, NotFoundError) as error:
         raise error.locate(text, located.offset) from None
     except RecursionError:
         too_deep = LimitError("The statement is nested too deeply. Use WITH, or split it.")
         raise too_deep.locate(text, located.offset) from None
+
+
+def _run_body(context: Context, located: st.Located, text: str) -> Spool:
+    statement = located.statement
+    body = Body(context, statement.statements if isinstance(statement, st.Block) else [located], text)
+    body.check(f"Procedure {statement.name}" if isinstance(statement, st.Call) else "The block")
+    for line in body.lines():
+        rows = execute(context.beside(line.schema), line.located, line.text)
+    return rows

@@ -21,6 +21,7 @@ from icewake_workers.engine.query import Query
 from icewake_workers.engine.relations import TargetScan
 from icewake_workers.engine.sandbox import Sandbox
 from icewake_workers.engine.sources import streams_in
+from icewake_workers.engine.views import expand_views
 from icewake_workers.lake.files import FileSource, ReadStats
 from icewake_workers.lake.scan import Slice, read_slice
 from icewake_workers.lake.snapshots import TableChange
@@ -131,7 +132,7 @@ def _ambiguous_merge(target: LakeTable, piece: Slice, position: int, batches: Se
 
 
 def run_dml(context: Context, statement: st.Dml) -> Spool:
-    tree = statement.tree
+    tree = expand_views(context, statement.tree)
     write = _Insert(context, tree) if isinstance(tree, exp.Insert) else _Edit(context, tree)
     protocol.write(context, write)
     return output.counts(write.counts)

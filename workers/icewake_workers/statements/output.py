@@ -6,7 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from icewake_workers.context import Context
+from icewake_shared.syntax.statements import Show
+from icewake_workers.context import Context, N
 from icewake_workers.lake.spool import Spool
 
 
@@ -33,6 +34,15 @@ def counts(numbers: Mapping[str, int]) -> Spool:
 
 def listing(schema: pa.Schema, rows: Iterable[dict[str, Any]]) -> Spool:
     return Spool.of(pa.Table.from_pylist(list(rows), schema))
+
+
+def shown(context: Context, cls: type[N], statement: Show) -> list[N]:
+    """The objects that a SHOW statement asks for, by name."""
+    if statement.schema:
+        context.require_schema(statement.schema)
+    schema = context.object_schema(statement.schema.parts) if statement.schema else None
+    records = sorted(context.state.scan(cls), key=lambda record: record.name)
+    return [it for it in records if is_like(it.name.name, statement.like) and schema in (None, it.name.schema)]
 
 
 def is_like(name: str, pattern: str | None) -> bool:

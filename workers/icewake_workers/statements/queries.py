@@ -5,12 +5,13 @@ from icewake_workers.context import Context
 from icewake_workers.delta.changes import Changes
 from icewake_workers.engine.query import Query
 from icewake_workers.engine.sandbox import Sandbox
+from icewake_workers.engine.views import expand_views
 from icewake_workers.lake.spool import Spool
 from icewake_workers.statements.output import spooled
 
 
 def select(context: Context, statement: st.Query) -> Spool:
-    query = Query(context, statement.tree)
+    query = Query(context, expand_views(context, statement.tree))
     with Sandbox(context.executor) as sandbox:
         answer = query.run(sandbox)
         return spooled(context, answer.schema, answer.batches)

@@ -15,6 +15,7 @@ from icewake_shared.errors import (
 )
 from icewake_shared.model.claim import Claim
 from icewake_shared.model.record import new_id
+from icewake_shared.model.routine import View
 from icewake_shared.model.stream import KeyColumn, Order, Stream
 from icewake_shared.names import Ident
 from icewake_shared.state.records import Transaction
@@ -64,6 +65,7 @@ def create_stream(context: Context, statement: st.CreateStream) -> Spool:
         return output.status(f"Stream {name} already exists, and is left as it is.")
     if context.resolve_table(statement.name)[1]:
         raise AlreadyExistsError(f"A table is already named {name}. Choose another name.", offset=statement.name.offset)
+    context.refuse_taken(statement.name, View)
     model = points.stream_at(context, statement.point) if statement.point else None
     table = context.table(statement.table)
     check_source(table)
@@ -183,15 +185,11 @@ def describe_stream(context: Context, statement: st.DescribeStream) -> Spool:
 
 
 def show_streams(context: Context, statement: st.ShowStreams) -> Spool:
-    streams = [stream for stream in context.state.scan(Stream) if output.is_like(stream.name.name, statement.like)]
-    if statement.schema:
-        context.require_schema(statement.schema)
-        schema = context.object_schema(statement.schema.parts)
-        streams = [stream for stream in streams if stream.name.schema == schema]
+    streams = output.shown(context, Stream, statement)
     if statement.table:
         table = context.table(statement.table)
         streams = [stream for stream in streams if stream.table_uuid == table.uuid or stream.table == table.name]
-    return output.listing(_STREAMS, (_row(context, stream) for stream in sorted(streams, key=lambda it: it.name)))
+    return output.listing(_STREAMS, (_row(context, stream) for stream in streams))
 
 
 def _row(context: Context, stream: Stream) -> dict[str, Any]:

@@ -135,15 +135,7 @@ def describe_task(context: Context, statement: st.DescribeTask) -> Spool:
 
 
 def show_tasks(context: Context, statement: st.ShowTasks) -> Spool:
-    if statement.schema:
-        context.require_schema(statement.schema)
-    schema = context.object_schema(statement.schema.parts) if statement.schema else None
-    found = (
-        task
-        for task in sorted(context.state.scan(Task), key=lambda task: task.name)
-        if output.is_like(task.name.name, statement.like) and schema in (None, task.name.schema)
-    )
-    return output.listing(_TASKS, map(_row, found))
+    return output.listing(_TASKS, map(_row, output.shown(context, Task, statement)))
 
 
 def _row(task: Task) -> dict[str, Any]:
