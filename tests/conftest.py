@@ -53,10 +53,10 @@ def session(home):
 
 @pytest.fixture
 def either_session(home, store_settings):
-    """A session on each state store. Its catalog is passed as an object, so that tasks run in this process."""
+    """A session on each state store. On Redis its catalog is passed as an object, so that tasks need no worker."""
     with (
         icewake.connect(home, tenant="catalog-only") as plain,
-        icewake.connect(home, catalog=plain.catalog, **store_settings) as opened,
+        icewake.connect(home, catalog=plain.catalog if store_settings else None, **store_settings) as opened,
     ):
         yield opened
 

@@ -31,13 +31,13 @@ def connect(
     """Open a home folder, creating it if need be. Any other setting can be given by its name.
 
     `catalog` is a pyiceberg catalog, or the name of one in `.pyiceberg.yaml`. An object cannot reach other
-    processes, so with one, tasks run in this process.
+    processes, so with one, tasks run on the calling thread.
     """
     if "://" in str(home):
         raise UnsupportedError("A home is a folder on this machine, and connecting to a URL is not supported.")
     if unknown := settings.keys() - Settings.model_fields.keys():
         raise ConfigError(f"There is no setting {unknown.pop()}. The settings are {', '.join(Settings.model_fields)}.")
-    given, named = (catalog, None) if isinstance(catalog, Catalog) else (None, catalog)
+    given, named = (None, catalog) if isinstance(catalog, str) else (catalog, None)
     loaded = load_settings(home=home, catalog=named, redis_url=redis_url, ray_address=ray_address, **settings)
     return Session(loaded, given)
 
@@ -49,7 +49,7 @@ class Session:
         self._runtime = Runtime.open(settings, catalog)
         self._schema = PUBLIC
         self._closed = False
-        self.tasks = Scheduler(self._runtime, embedded=catalog is not None or not settings.redis_url)
+        self.tasks = Scheduler(self._runtime, inline=catalog is not None)
 
     @property
     def catalog(self) -> Catalog:

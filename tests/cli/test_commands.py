@@ -64,7 +64,7 @@ def test_refusals(home, arguments, stdin, advice):
 
 def test_the_shell_takes_statements_over_several_lines_and_survives_errors(home):
     ours, theirs = pty.openpty()
-    os.write(ours, b"SELECT nope;\nSELECT ';' || 40 + 2\n AS answer;\nSELECT 40 +\n2 AS answer;\nquit\n")
+    os.write(ours, b"SELECT nope;\nSELECT ';' || 40 + 2\n AS answer;\nSELECT 40 +\n2 AS answer;\n-- a comment\nquit\n")
     done = subprocess.run([COMMAND, "sql"], stdin=theirs, capture_output=True, text=True, env=environment(home))
     os.close(ours)
     os.close(theirs)

@@ -2,9 +2,7 @@
 
 import multiprocessing
 import os
-import signal
 import sys
-from contextlib import nullcontext
 
 import icewake
 from icewake_workers.consume import claims, commit, recovery
@@ -54,9 +52,6 @@ def halt_at(step, signal_number):
 
 
 def consume_and_halt(home, settings, step, signal_number, statement=COPY):
-    if signal_number == signal.SIGSTOP:
-        # Frozen inside a write, a process would hold SQLite's lock. That is a stated limit, and not the protocol's.
-        commit.keep_alive = lambda *_: nullcontext()
     halt_at(step, signal_number)
     with icewake.connect(home, **settings) as session:
         try:

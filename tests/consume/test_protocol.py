@@ -1,7 +1,7 @@
 """The protocol's special cases. Faults are injected into a real catalog's commit."""
 
 import json
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 
 import pyarrow as pa
@@ -194,7 +194,6 @@ def test_a_commit_to_another_branch_is_a_conflict_like_any_other(lake, rival):
 
 
 def test_a_live_claim_makes_others_wait_and_then_give_up(lake, rival, monkeypatch):
-    monkeypatch.setattr(commit, "keep_alive", lambda *_: nullcontext())  # it would cut the lease short again
     monkeypatch.setattr(recovery, "CLAIM_WAIT_SECONDS", 0.05)
 
     def intrude():
@@ -359,3 +358,9 @@ def test_a_consumer_never_moves_a_watermark_back_behind_a_gate(lake, rival):
     with pytest.raises(icewake.ConflictError, match="moved past"), lake.consume("s"):
         move_on()
     assert lake.sql("SHOW STREAMS").to_arrow()["pending_snapshots"].to_pylist() == [0]
+
+
+def test_a_commit_that_hangs_does_not_hold_the_stream(lake, rival):
+    with commits(lake, after(lambda: rival.sql(COPY))), pytest.raises(icewake.ConflictError):
+        lake.sql(COPY)
+    assert (ids(lake), stray_files(lake)) == ([1, 2], set())

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
+from pyiceberg.catalog import load_catalog
 
 import icewake
 from icewake.scheduler.janitor import HISTORY_SECONDS, Janitor
@@ -235,3 +236,10 @@ def test_a_rescued_run_goes_on_inside_its_procedure_as_that_was(lake, state, mon
             runner._run_body(Context(lake._runtime), run)
     lake.sql(define.format(""))
     assert (tick(lake, time.time() + 601), ids(lake)) == ([("k", "SUCCEEDED")], [1, 2, 3, 4])
+
+
+def test_tasks_run_on_a_catalog_that_only_one_thread_can_use(home, tmp_path):
+    catalog = load_catalog("memory", type="in-memory", warehouse=str(tmp_path))
+    with icewake.connect(home, catalog=catalog) as session:
+        session.sql("CREATE TABLE target (id INT); CREATE TASK k AS INSERT INTO target VALUES (1); EXECUTE TASK k")
+        assert ids(session) == [1]

@@ -63,7 +63,7 @@ def cli() -> None:
 @cli.command()
 @click.option("--cluster", is_flag=True, help="Go through Redis, a Celery worker and Ray. Needs redis-server.")
 def demo(cluster: bool) -> None:
-    """Build a small pipeline in a temporary folder, run it, and check the result."""
+    """Run and check a small pipeline, in a temporary folder."""
     from icewake.cli.demo import run_demo
 
     run_demo(cluster)
@@ -139,7 +139,7 @@ def worker(warehouses: tuple[str, ...], concurrency: int | None) -> None:
 @_port
 @_with_settings
 def up(port: int | None) -> None:
-    """Run a whole cluster on loopback: Redis, Ray, a coordinator and a worker. Ctrl-C stops it."""
+    """Run a whole cluster on loopback. It has Redis, Ray, a coordinator and a worker, and Ctrl-C stops it."""
     settings = _settings()
     from icewake.cli.cluster import run_until_stopped
 

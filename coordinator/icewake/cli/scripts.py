@@ -6,7 +6,7 @@ from typing import BinaryIO
 from icewake.cli import render
 from icewake.session import Session
 from icewake_shared.errors import IcewakeError, LimitError, SqlError
-from icewake_shared.syntax.tokens import MAX_SCRIPT_CHARACTERS, is_complete
+from icewake_shared.syntax.tokens import MAX_SCRIPT_CHARACTERS, is_blank, is_complete
 from icewake_shared.text import decode
 
 _MAX_BYTES = MAX_SCRIPT_CHARACTERS * 4
@@ -41,9 +41,9 @@ def shell(session: Session, style: str) -> None:
             text += input("     ... " if text else "icewake> ") + "\n"
             if text.strip(" ;\n").lower() in _GOODBYES:
                 return
-            if text.strip(" ;\n") and not is_complete(text):
-                continue
-            if text.strip(" ;\n"):
+            if not is_blank(text):
+                if not is_complete(text):
+                    continue
                 run(session, text, style)
         except IcewakeError as error:
             render.show_error(error)

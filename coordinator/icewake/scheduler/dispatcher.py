@@ -29,6 +29,19 @@ class Doorbell(Protocol):
     def close(self) -> None: ...
 
 
+class InlineDoorbell:
+    """Runs tasks on the calling thread. A catalog that is given as an object may work on no other."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    def ring(self, run: Run) -> None:
+        execute_run(self._runtime, run.id)
+
+    def close(self) -> None:
+        pass
+
+
 class LocalDoorbell:
     """Runs tasks on threads of this process."""
 

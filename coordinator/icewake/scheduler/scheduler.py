@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property, partial
 
-from icewake.scheduler.dispatcher import Dispatcher, Doorbell, LocalDoorbell
+from icewake.scheduler.dispatcher import Dispatcher, Doorbell, InlineDoorbell, LocalDoorbell
 from icewake.scheduler.janitor import Janitor
 from icewake.scheduler.rescuer import Rescuer
 from icewake.scheduler.starter import Starter
@@ -28,12 +28,13 @@ _LONGEST_WAIT_SECONDS = 0.1
 
 
 class Scheduler:
-    """`session.tasks`. Embedded, runs execute on this process's threads; otherwise they go through Celery."""
+    """`session.tasks`. Embedded, runs execute in this process; otherwise they go through Celery."""
 
-    def __init__(self, runtime: Runtime, embedded: bool) -> None:
+    def __init__(self, runtime: Runtime, inline: bool) -> None:
         self._runtime = runtime
         self._state = runtime.state
-        self._embedded = embedded
+        self._inline = inline
+        self._embedded = inline or not runtime.settings.redis_url
         self._starter = Starter(runtime)
         self._rescuer = Rescuer(runtime)
         self._janitor = Janitor(runtime)
@@ -41,7 +42,7 @@ class Scheduler:
     @cached_property
     def _doorbell(self) -> Doorbell:
         if self._embedded:
-            return LocalDoorbell(self._runtime)
+            return (InlineDoorbell if self._inline else LocalDoorbell)(self._runtime)
         from icewake_workers.celery_app import Doorbell as CeleryDoorbell
 
         return CeleryDoorbell(self._runtime.settings)

@@ -92,6 +92,14 @@ def split(tokens: list[Token]) -> list[list[Token]]:
     return [statement for statement in statements if statement]
 
 
+def is_blank(text: str) -> bool:
+    """Whether the text holds only comments and semicolons."""
+    try:
+        return not split(tokenize(text))
+    except SqlError:
+        return False
+
+
 def is_complete(text: str) -> bool:
     """Whether the text ends in a semicolon that closes a statement."""
     try:

@@ -4,8 +4,9 @@ import getpass
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from icewake_shared.errors import ConflictError, IcewakeError, OutcomeUnknownError
 from icewake_shared.model.claim import Claim
@@ -53,14 +54,8 @@ class Commit:
         self._unanswered: list[int | None] = []  # the head that each unanswered attempt asserted
 
     def run(self) -> None:
-        lease = self._context.settings.lease_seconds
         try:
-            with (
-                keep_alive(lambda: claims.renew(self._state, self._claim, lease), lease)
-                if self._claimed
-                else nullcontext()
-            ):
-                self._land()
+            self._land()
         except IcewakeError:
             if self._claimed:
                 with suppress(IcewakeError):  # if the claim is still there, let recovery start without waiting
@@ -105,11 +100,23 @@ class Commit:
         proof = receipts.for_claim(self._claim)
         removals = receipts.spent(self._state, table)
         removals += [PENDING_PROPERTY] if PENDING_PROPERTY in table.metadata.properties else []
-        attempt = commit_snapshot(table, self._staged.change, self._authorship() | proof, proof, removals)
+        attempt = commit_snapshot(
+            table, self._staged.change, self._authorship() | proof, proof, removals, self._renewing()
+        )
         self._attempts.append(attempt)
         if attempt.verdict is Verdict.UNKNOWN:
             self._unanswered.append(table.head)
         return attempt
+
+    def _renewing(self) -> AbstractContextManager[None]:
+        """The lease is renewed for our own work alone, so a catalog that hangs cannot hold a stream for ever."""
+        if not self._claimed:
+            return nullcontext()
+        lease = self._context.settings.lease_seconds
+        renew = partial(claims.renew, self._state, self._claim, lease)
+        if self._attempts:
+            renew()
+        return keep_alive(renew, lease)
 
     def _authorship(self) -> dict[str, str]:
         summary = {receipts.COMMIT_ID: self._claim.id, "engine-name": "icewake", "icewake.tenant": self._state.tenant}

@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from pyiceberg import exceptions as iceberg
@@ -74,11 +75,13 @@ def commit_snapshot(
     summary: Mapping[str, str],
     set_properties: Mapping[str, str] | None = None,
     remove_properties: Collection[str] = (),
+    while_building: AbstractContextManager[None] | None = None,
 ) -> Attempt:
     """Commit files and properties as one snapshot, provided that the head and the schema are still the table's."""
     builder = SnapshotBuilder(table, change)
     try:
-        snapshot = builder.build(dict(summary))
+        with while_building or nullcontext():
+            snapshot = builder.build(dict(summary))
     except BaseException:
         table.storage.discard(builder.written)
         raise
