@@ -49,3 +49,33 @@ RETURN 1;
 DROP PROCEDURE etl.add(INT, VARCHAR, VARIANT);
 SHOW PROCEDURES LIKE 'add';
 --> (none)
+
+-- Arguments keep their types.
+CREATE PROCEDURE typed(n NUMBER(10, 2), m MAP(VARCHAR, INT), b BINARY, d DATE, f FLOAT) AS $$ BEGIN
+  CREATE TABLE z AS SELECT :n AS n, :m['a'] AS a, :b AS b, :d AS d, :f AS f;
+  INSERT INTO z (n) VALUES (100);
+END $$;
+CALL typed(1.5, {'a': 1}, X'00FF', '2026-01-02', 0.1);
+SELECT * FROM z;
+--> 1.50 | 1 | 00FF | 2026-01-02 | 0.1
+--> 100.00 | NULL | NULL | NULL | NULL
+CREATE PROCEDURE bad(n INT) AS $$ CREATE TASK x AS SELECT :n $$;
+--! unsupported: Write the value out
+
+-- A retry goes on with the arguments of the first attempt, and with the options of now.
+CREATE TABLE first (n INT);
+CREATE PROCEDURE both(n INT) AS $$ BEGIN INSERT INTO first VALUES (:n); INSERT INTO second VALUES (:n); END $$;
+CREATE TASK r AS CALL both((SELECT count(*) FROM first));
+CREATE TASK gated AFTER r WHEN SYSTEM$STREAM_HAS_DATA('later') AS INSERT INTO second VALUES (99);
+EXECUTE TASK r;
+--! task_failed: public.second
+CREATE TABLE second (n INT);
+ALTER TASK r SET WAREHOUSE = other;
+EXECUTE TASK r RETRY LAST;
+--! task_failed: public.later
+CREATE STREAM later ON TABLE first;
+EXECUTE TASK r RETRY LAST;
+SELECT first.n, second.n FROM first, second;
+--> 0 | 0
+SELECT warehouse FROM task_runs WHERE name = 'r' AND state = 'SUCCEEDED';
+--> other

@@ -37,8 +37,12 @@ INSERT INTO shop.named VALUES (1);
 SELECT * FROM shop.named AT(OFFSET => -1);
 --! sql: is a view
 CREATE OR REPLACE VIEW shop.plain AS SELECT n AS id FROM named;
-SELECT * FROM shop.plain;
 --! sql: shop.plain -> shop.named -> shop.plain
+CREATE VIEW shop.past AS SELECT count(*) AS n FROM t AT(STREAM => 's');
+SELECT n FROM shop.past;
+--> 2
+BEGIN CREATE VIEW v AS SELECT id FROM shop.s; INSERT INTO t SELECT id FROM v; INSERT INTO t SELECT id FROM v; END;
+--! sql: consumes stream shop.s twice
 DROP VIEW shop.plain;
 DROP VIEW IF EXISTS shop.plain;
 SELECT * FROM shop.named;

@@ -123,3 +123,19 @@ def test_set_and_unset_take_effect_on_a_started_task(lake):
     assert (tick(lake, time.time() + 61), described(lake, "warehouse", "timeout_ms")) == (RAN, ("big", 50000))
     lake.sql("ALTER TASK k UNSET SCHEDULE, WAREHOUSE, USER_TASK_TIMEOUT_MS")
     assert described(lake, "state", "warehouse", "timeout_ms") == ("suspended", "default", 3_600_000)
+
+
+@pytest.mark.parametrize(
+    ("statement", "left"), [("CALL SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS('k')", []), ("DROP TASK k", [1])]
+)
+def test_graph_runs_that_are_only_queued_go_too(lake, statement, left):
+    lake.sql("CREATE TASK k AS INSERT INTO target VALUES (1);" + "EXECUTE TASK k ASYNC;" * 3 + statement)
+    for _ in range(3):
+        lake.tasks.tick()
+    assert ids(lake) == left
+
+
+@pytest.mark.parametrize("now", ["soon", 1.8e12, float("nan")])
+def test_a_clock_that_makes_no_sense_is_refused(session, now):
+    with pytest.raises(icewake.ConfigError):
+        session.tasks.tick(now)

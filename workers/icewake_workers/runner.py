@@ -90,14 +90,14 @@ def _watched(runtime: Runtime, run: Run, halt: Halt) -> Iterator[None]:
 def _run_body(context: Context, run: Run) -> None:
     runtime, task = context.runtime, run.task
     context.inherited = run.inherited
-    body = Body(context, parse_body(task.body), task.body, run.procedures)
+    body = Body(context, parse_body(task.body), task.body, run)
     body.check(f"Task {task.name}")
-    if body.procedures != run.procedures:
-        runtime.state.transact(lambda tx: runs.update(tx, run, procedures=body.procedures))
     for ordinal, line in itertools.islice(enumerate(body.lines()), _statements_done(runtime, run), None):
         step = Step(task=task.name, task_id=task.id, run_id=run.id, attempt=run.attempt, ordinal=ordinal)
         # A worker that was given up for lost must stop here: not every statement is claimed.
-        runtime.state.transact(partial(runs.require_held, step=step))
+        runtime.state.transact(
+            partial(runs.begin_step, step=step, procedures=body.procedures, arguments=body.arguments)
+        )
         context.executor.halt.check()
         execute(context.beside(line.schema, step), line.located, line.text)
         if _statements_done(runtime, run) <= ordinal:

@@ -24,6 +24,7 @@ from icewake_workers.runtime import Runtime
 log = logging.getLogger(__name__)
 
 NO_WORKER_SECONDS = 30
+_YEAR_9000 = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 _LONGEST_WAIT_SECONDS = 0.1
 
 
@@ -58,8 +59,8 @@ class Scheduler:
         """
         if isinstance(now, datetime):
             now = now.replace(tzinfo=now.tzinfo or UTC).timestamp()
-        if not isinstance(now, int | float | None):
-            raise ConfigError(f"tick() takes a datetime or Unix seconds, not {type(now).__name__}.")
+        if now is not None and not (isinstance(now, int | float) and 0 <= now < _YEAR_9000):
+            raise ConfigError(f"tick() takes a datetime or Unix seconds, not {now!r}.")
         graph_ids = self._pass(time.time() if now is None else now)
         if self._embedded:
             self._wait(graph_ids)

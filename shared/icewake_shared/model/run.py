@@ -73,6 +73,7 @@ class Run(IdentifiedRecord):
     inherited: dict[str, str | None] = Field(default_factory=dict)  # its parents' return values, by their keys
     return_value: str | None = None
     procedures: dict[str, Procedure] = Field(default_factory=dict)  # as they were, for later attempts
+    arguments: tuple[tuple[str | None, ...], ...] = ()  # likewise, of each call so far
     executor: str | None = None
 
     @staticmethod

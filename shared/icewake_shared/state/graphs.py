@@ -9,6 +9,7 @@ import time
 
 from icewake_shared.errors import SqlError
 from icewake_shared.model.record import new_id
+from icewake_shared.model.routine import Procedure
 from icewake_shared.model.run import FailedGraph, GraphRun, Lane, Origin, Outcome, Run, RunState
 from icewake_shared.model.task import Overlap, Task, TaskState
 from icewake_shared.state import history, lanes, tasks
@@ -59,12 +60,19 @@ def retry_last(tx: Transaction, task: Task) -> str:
     last = tx.get(FailedGraph, tasks.root_of(tx, task).key)
     if last is None or len(tx.get_many(Run, last.graph.unfinished)) < len(last.graph.unfinished):
         raise SqlError(f"The last run of the graph of {task.name} did not fail, so there is nothing to retry.")
-    current = {it.id: it.body for it in tx.get_many(Task, [member.key for member in last.graph.tasks])}
-    for member in last.graph.tasks:
-        if current.get(member.id) != member.body:
-            raise SqlError(f"Task {member.name} has changed since the run that failed. Use EXECUTE TASK without RETRY.")
+    current = {it.id: it for it in tx.get_many(Task, [member.key for member in last.graph.tasks])}
+    changed = [
+        old.name
+        for old in last.graph.tasks
+        if not (new := current.get(old.id)) or (new.body, new.after) != (old.body, old.after)
+    ]
+    called = (it for run in tx.get_many(Run, last.graph.unfinished) for it in run.procedures.values())
+    changed += [procedure.name for procedure in called if tx.get(Procedure, procedure.key) != procedure]
+    if changed:
+        raise SqlError(f"{changed[0]} has changed since the run that failed. Use EXECUTE TASK without RETRY LAST.")
     tx.delete(last)
-    _enqueue(tx, last.graph.replace(retries=last.graph.retries + 1, finalized=False))
+    members = tuple(current[member.id] for member in last.graph.tasks)  # with their options as they are now
+    _enqueue(tx, last.graph.replace(tasks=members, retries=last.graph.retries + 1, finalized=False))
     return last.graph.id
 
 
@@ -103,7 +111,10 @@ def _end_graph(tx: Transaction, graph: GraphRun) -> None:
     tx.delete(graph)
     if graph.unfinished:
         tx.put(FailedGraph(graph=graph))
-    elif earlier := tx.get(FailedGraph, graph.root.key):
+    elif (earlier := tx.get(FailedGraph, graph.root.key)) and graph.tasks[0].name in (
+        graph.root,
+        earlier.graph.tasks[0].name,
+    ):
         tx.delete(earlier)
     failed = [run for run in tx.get_many(Run, graph.unfinished) if run.state.failed]
     if graph.origin is not Origin.EXECUTE_TASK and not graph.retries and (failed or not graph.unfinished):
@@ -131,7 +142,10 @@ def _begin(tx: Transaction, graph: GraphRun) -> None:
     # A finalizer runs anew after the others, unless it alone failed.
     again = [run for run in runs if not run.task.finalizes] or runs
     for run in again:
-        history.reopen(tx, run, Outcome(state=run.state, error_code=run.error_code, error_message=run.error_message))
+        task = next(member for member in graph.tasks if member.id == run.task.id)
+        failure = Outcome(state=run.state, error_code=run.error_code, error_message=run.error_message)
+        gated = task.condition is not None and run.started_at is None and task != graph.tasks[0]
+        tx.put(history.reopen(tx, run, failure).replace(task=task, gate_pending=gated))
     if again:
         tx.put(graph.replace(open_runs=len(again), unfinished=(), finalized=bool(again[0].task.finalizes)))
     else:  # the history was cleared while the retry waited

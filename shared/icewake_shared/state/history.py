@@ -18,7 +18,7 @@ def record_end(tx: Transaction, run: Run, outcome: Outcome) -> Run:
     surplus = Span(descending=True, skip=(KEPT_SKIPS if skipped else KEPT_RUNS) - 1)
     for old in tx.scan(Run, Run.history_of(run.task.name, skipped=skipped), surplus):
         tx.delete(old)
-    ended = run.replace(**dict(outcome), completed_at=time.time())
+    ended = run.replace(**dict(outcome), completed_at=run.completed_at or time.time())
     tx.put(ended)
     return ended
 

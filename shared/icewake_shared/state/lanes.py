@@ -2,6 +2,7 @@
 
 from icewake_shared.errors import LimitError
 from icewake_shared.model.run import GraphRun, Lane
+from icewake_shared.names import ObjectName
 from icewake_shared.state.records import Transaction
 
 MAX_QUEUED_GRAPHS = 100
@@ -27,3 +28,12 @@ def leave(tx: Transaction, graph: GraphRun) -> GraphRun | None:
         return None
     tx.put(lane.replace(graph_ids=rest))
     return tx.get(GraphRun, rest[0]) if lane.graph_ids[0] == graph.id else None
+
+
+def drop_queued(tx: Transaction, task: ObjectName) -> int:
+    """Forget the graph runs that have not begun, of a task or of a root's graph."""
+    queued = [it for it in tx.scan(GraphRun) if not it.open_runs and task in (it.root, it.tasks[0].name)]
+    for graph in queued:
+        tx.delete(graph)
+        leave(tx, graph)
+    return len(queued)

@@ -7,6 +7,7 @@ from icewake_shared.errors import ConflictError
 from icewake_shared.model.claim import Move, Step
 from icewake_shared.model.run import GraphRun, Outcome, Run, RunState
 from icewake_shared.names import ObjectName
+from icewake_shared.state import lanes
 from icewake_shared.state.graphs import began_executing, end_run
 from icewake_shared.state.records import Transaction
 
@@ -29,6 +30,13 @@ def require_held(tx: Transaction, step: Step) -> Run:
     if run is None or run.claim_id:
         raise ConflictError(f"This run of task {step.task} has been cancelled, or taken over after its lease ran out.")
     return run
+
+
+def begin_step(tx: Transaction, step: Step, **fixed: object) -> None:
+    """`fixed` is what a later attempt must find as it is now."""
+    run = require_held(tx, step)
+    if run.replace(**fixed) != run:
+        tx.put(run.replace(**fixed))
 
 
 def after_step(run: Run, step: Step, moves: Sequence[Move] = (), rows: int = 0) -> Run:
@@ -74,14 +82,10 @@ def take(tx: Transaction, run_id: str, worker: str, lease_seconds: float) -> Run
     return run
 
 
-def update(tx: Transaction, taken: Run, **changes: object) -> bool:
-    if run := held(tx, taken.id, taken.attempt):
-        tx.put(run.replace(**changes))
-    return run is not None
-
-
 def renew(tx: Transaction, taken: Run, lease_seconds: float) -> bool:
-    return update(tx, taken, lease_until=time.time() + lease_seconds)
+    if run := held(tx, taken.id, taken.attempt):
+        tx.put(run.replace(lease_until=time.time() + lease_seconds))
+    return run is not None
 
 
 def finish(tx: Transaction, taken: Run, outcome: Outcome, executor: str | None = None) -> None:
@@ -112,9 +116,10 @@ def cancel_waiting(tx: Transaction, run_id: str, outcome: Outcome) -> None:
 def cancel_all(tx: Transaction, task: ObjectName) -> int:
     """Cancel the open runs of a task or, for a root, of its graph. Their workers notice, and can claim no more."""
     outcome = Outcome(state=RunState.CANCELLED, error_code="cancelled", error_message="The run was cancelled.")
+    queued = lanes.drop_queued(tx, task)  # first, or ending a run would begin them
     graphs = {graph.id for graph in tx.scan(GraphRun) if graph.root == task}
     open_runs = [run for index in (Run.WAITING, Run.BY_EXPIRY) for run in tx.scan(Run, index) if not run.state.final]
     doomed = {run.id: run for run in open_runs if run.task.name == task or run.graph_id in graphs}
     for run in doomed.values():
         end_run(tx, run, outcome)
-    return len(doomed)
+    return len(doomed) + queued

@@ -4,6 +4,7 @@ from icewake_shared.errors import LimitError, NotFoundError, SqlError
 from icewake_shared.model.run import FailedGraph
 from icewake_shared.model.task import Overlap, Task, TaskEdits, TaskState, Warehouse
 from icewake_shared.names import ObjectName
+from icewake_shared.state import lanes
 from icewake_shared.state.records import Transaction
 
 MAX_GRAPH_TASKS = 1000
@@ -73,6 +74,7 @@ def drop(tx: Transaction, task: Task) -> None:
         tx.put(child if parents else _suspended(child, f"Its parent {task.name} was dropped."))
     for finalizer in tx.scan(Task, Task.finalizer_of(task.name)):
         tx.put(_suspended(finalizer.replace(finalizes=None), f"Its root {task.name} was dropped."))
+    lanes.drop_queued(tx, task.name)
     if failed := tx.get(FailedGraph, task.key):
         tx.delete(failed)
     tx.delete(task)

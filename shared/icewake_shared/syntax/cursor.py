@@ -152,8 +152,9 @@ class Cursor:
 
     def kept_text(self, tokens: list[Token]) -> str:
         """The text of a part that is stored, and parsed again at each use."""
-        if any(self.text[token.start] == "?" for token in tokens):
-            raise self.unsupported("A ? parameter in SQL that is stored", "Write the value out.")
+        # A bound value's tokens start where its ? or :name did.
+        if any(self.text[t.start] == "?" or (self.text[t.start] == ":" != word(t)[:1]) for t in tokens):
+            raise self.unsupported("A parameter or argument in SQL that is stored", "Write the value out.")
         text = self.source_of(tokens)
         if len(text) > MAX_STORED_CHARACTERS:
             raise LimitError(f"SQL that is stored may have {MAX_STORED_CHARACTERS:,} characters at most. Split it.")

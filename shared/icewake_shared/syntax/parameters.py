@@ -35,7 +35,7 @@ def bind(tokens: list[Token], values: Sequence[object]) -> list[Token]:
     return bound
 
 
-def bind_arguments(tokens: list[Token], arguments: Mapping[str, tuple[object, str]]) -> list[Token]:
+def bind_arguments(tokens: list[Token], arguments: Mapping[str, tuple[str | None, str]]) -> list[Token]:
     """Replace each `:name` by its value. A colon that touches a value starts a path, as in v:a."""
     by_name = {name.lower(): value for name, value in arguments.items()}
     bound: list[Token] = []
@@ -45,14 +45,26 @@ def bind_arguments(tokens: list[Token], arguments: Mapping[str, tuple[object, st
         if word(colon) != ":" or touches or colon.end + 1 != token.start or word(token).lower() not in by_name:
             bound.append(token)
             continue
-        value, type_name = by_name[word(token).lower()]
-        pieces = _spell(value, 0)
-        if type_name in ("VARIANT", "OBJECT", "ARRAY"):
-            pieces = [*_syntax("PARSE_JSON("), *pieces, *_syntax(")")]
-        elif value is None:
-            pieces = _syntax(f"CAST(NULL AS {type_name})")
+        pieces = _spell_argument(*by_name[word(token).lower()], as_literal=word(before) == "SNAPSHOT")
         bound[-1:] = [Token(kind, text, token.line, token.col, colon.start, token.end) for kind, text in pieces]
     return bound
+
+
+def travels_as_json(type_name: str) -> bool:
+    return type_name.startswith(("VARIANT", "OBJECT", "ARRAY", "MAP"))
+
+
+def _spell_argument(text: str | None, type_name: str, as_literal: bool) -> list[_Piece]:
+    """Our own statements take only literals, for text and for snapshot ids."""
+    if text is None:
+        return _syntax(f"CAST(NULL AS {type_name})")
+    if type_name.startswith(("VARCHAR", "CHAR", "TEXT")):
+        return [(TokenType.STRING, text)]
+    if as_literal and text.isdecimal():
+        return [(TokenType.NUMBER, text)]
+    if travels_as_json(type_name):
+        return [*_syntax("CAST(PARSE_JSON("), (TokenType.STRING, text), *_syntax(f") AS {type_name})")]
+    return _cast(text, type_name)
 
 
 def _is_mark(token: Token) -> bool:

@@ -41,8 +41,8 @@ def parse_script(text: str, values: Sequence[object] = ()) -> list[st.Located]:
         raise error.locate(text) from None
 
 
-def parse_body(text: str, arguments: Mapping[str, tuple[object, str]] | None = None) -> list[st.Located]:
-    """Parse one statement, or several between BEGIN and END. `arguments` has each one's value and type, by name."""
+def parse_body(text: str, arguments: Mapping[str, tuple[str | None, str]] | None = None) -> list[st.Located]:
+    """Parse one statement, or several between BEGIN and END. `arguments` has each one's text and type, by name."""
     chunks = split(parameters.bind_arguments(tokenize(text), arguments or {}))
     if len(chunks) != 1:
         raise SqlError("A body is one statement, or several between BEGIN and END.")
@@ -89,8 +89,10 @@ def _parse_body(tokens: list[Token], text: str) -> list[st.Located]:
             raise SqlError("There is no statement between BEGIN and END.", offset=offset)
     located = _parse_all(tokens, text)
     for item in located:
-        if isinstance(item.statement, st.UseSchema | st.Block):
-            raise UnsupportedError("A body can hold neither USE nor another BEGIN ... END.", offset=item.offset)
+        if isinstance(item.statement, st.UseSchema | st.Block | st.CreateProcedure):
+            raise UnsupportedError(
+                "A body cannot hold USE, CREATE PROCEDURE or another BEGIN ... END.", offset=item.offset
+            )
     return located
 
 

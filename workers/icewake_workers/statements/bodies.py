@@ -4,20 +4,22 @@ There are no branches or loops, so a body with all that it calls is one fixed li
 in that list is what a run's receipts are kept under.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import pyarrow as pa
 from sqlglot import exp
 
 from icewake_shared.errors import LimitError, SqlError
 from icewake_shared.model.routine import Procedure
+from icewake_shared.model.run import Run
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import Name
 from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.parameters import travels_as_json
 from icewake_shared.syntax.parser import parse_body
-from icewake_shared.syntax.tokens import DIALECT
+from icewake_shared.syntax.tokens import DIALECT, tokenize
+from icewake_shared.syntax.trees import parse_tree
 from icewake_workers.context import Context, Schema, schema_of
 from icewake_workers.engine.sources import names_read
 from icewake_workers.engine.views import expand_views
@@ -40,10 +42,10 @@ def _typed(value: exp.Expr, type_name: str) -> exp.Expr:
     return exp.Cast(this=value.copy(), to=exp.DataType.build(type_name, dialect=DIALECT))
 
 
-def parse_procedure(procedure: Procedure, values: Sequence[Any] | None) -> list[st.Located]:
+def parse_procedure(procedure: Procedure, values: Sequence[str | None] | None) -> list[st.Located]:
     """With no values it is parsed for its shape alone."""
     if values is None:
-        values = ["" if "CHAR" in argument.type else 0 for argument in procedure.arguments]
+        values = ["0"] * len(procedure.arguments)
     bound = {argument.name: (value, argument.type) for argument, value in zip(procedure.arguments, values, strict=True)}
     try:
         return parse_body(procedure.body, bound)
@@ -53,18 +55,16 @@ def parse_procedure(procedure: Procedure, values: Sequence[Any] | None) -> list[
 
 
 class Body:
-    """`procedures` holds each one as it was when first called, by the name that called it, so the list stays fixed."""
+    """A later attempt at a run must come to the same list, so it is given the procedures and arguments of the first."""
 
     def __init__(
-        self,
-        context: Context,
-        statements: Sequence[st.Located],
-        text: str,
-        procedures: dict[str, Procedure] | None = None,
+        self, context: Context, statements: Sequence[st.Located], text: str, earlier: Run | None = None
     ) -> None:
         self._context = context
         self._top = [Line(located, text, context.schema) for located in statements]
-        self.procedures = dict(procedures or {})
+        self._calls = itertools.count()
+        self.procedures = dict(earlier.procedures) if earlier else {}
+        self.arguments = earlier.arguments if earlier else ()
 
     def lines(self) -> Iterator[Line]:
         """A call's arguments are evaluated only when its turn comes. What it returns comes last, as a query."""
@@ -72,17 +72,22 @@ class Body:
 
     def check(self, what: str) -> None:
         """Refuse, before the first write, a body that would consume one stream twice."""
-        created: set[str] = set()
+        created: dict[str, set[str]] = {}  # the streams behind each name that the body itself will create
         consumed: set[str] = set()
         for count, line in enumerate(self._flatten(self._top, depth=0, evaluate=False)):
             if count >= MAX_STATEMENTS:
                 raise LimitError(f"{what} has more than {MAX_STATEMENTS:,} statements, with all that it calls.")
             context, statement = self._context.beside(line.schema), line.located.statement
-            if isinstance(statement, st.CreateStream):  # by name, as it does not exist yet
-                created.add(stream := str(context.name_for(Stream, statement.name)))
+            if isinstance(statement, st.CreateStream):
+                stream = str(context.name_for(Stream, statement.name))
+                created[stream] = {stream}
                 consumed -= set() if statement.if_exists == "keep" else {stream}
-            found = [(context.find(Stream, name), context.qualify(name)) for name in _read_by(context, statement)]
-            streams = {str(it.name if it else name) for it, name in found if it or str(name) in created}
+            names = _read_by(context, statement)
+            streams = {str(found.name) for name in names if (found := context.find(Stream, name))}
+            streams = streams.union(*(created.get(str(context.qualify(name)), ()) for name in names))
+            if isinstance(statement, st.CreateView):
+                created[str(context.qualify(statement.name))] = streams
+                continue
             if twice := streams & consumed:
                 raise SqlError(
                     f"{what} consumes stream {min(twice)} twice, and the second statement would see no rows. "
@@ -121,21 +126,33 @@ class Body:
             raise SqlError(
                 f"Procedure {procedure.name} takes {len(procedure.arguments)} argument(s), not {len(call.arguments)}."
             )
-        values: list[Any] | None = None
-        if evaluate and call.arguments:
-            typed = (_typed(value, it.type) for value, it in zip(call.arguments, procedure.arguments, strict=True))
-            row = pa.Table.from_batches(queries.select(context, st.Query(exp.select(*typed))))
-            values = [column[0].as_py() for column in row.columns]
+        values = self._values(context, call, procedure) if evaluate else None
         inner = [
             Line(located, procedure.body, schema_of(procedure.name)) for located in parse_procedure(procedure, values)
         ]
         yield from self._flatten(inner, depth + 1, evaluate, procedure)
+
+    def _values(self, context: Context, call: st.Call, procedure: Procedure) -> tuple[str | None, ...]:
+        number = next(self._calls)
+        if number == len(self.arguments):
+            pairs = zip(call.arguments, procedure.arguments, strict=True)
+            texts = [_as_text(_typed(value, argument.type), argument.type) for value, argument in pairs]
+            self.arguments += (queries.one_row_of_text(context, texts) if texts else (),)
+        return self.arguments[number]
+
+
+def _as_text(value: exp.Expr, type_name: str) -> exp.Expr:
+    if travels_as_json(type_name):
+        return exp.Anonymous(this="to_json", expressions=[value])
+    return exp.Anonymous(this="hex", expressions=[value]) if "BINARY" in type_name else _typed(value, "VARCHAR")
 
 
 def _read_by(context: Context, statement: st.Statement) -> list[Name]:
     """The names that a statement would consume, were they streams."""
     if isinstance(statement, st.ConsumeStream):
         return [statement.name]
+    if isinstance(statement, st.CreateView):
+        return names_read(expand_views(context, parse_tree(tokenize(statement.query), statement.query)))
     tree = (
         statement.tree
         if isinstance(statement, st.Dml)

@@ -1,5 +1,11 @@
 """SELECT and READ CHANGES."""
 
+from collections.abc import Sequence
+
+import pyarrow as pa
+from sqlglot import exp
+
+from icewake_shared.errors import SqlError
 from icewake_shared.syntax import statements as st
 from icewake_workers.context import Context
 from icewake_workers.delta.changes import Changes
@@ -25,3 +31,10 @@ def read_changes(context: Context, statement: st.ReadChanges) -> Spool:
 
 def all_rows(context: Context, changes: Changes) -> Spool:
     return spooled(context, changes.schema, changes.read(context.executor, changes.schema.names))
+
+
+def one_row_of_text(context: Context, values: Sequence[exp.Expr]) -> tuple[str | None, ...]:
+    rows = select(context, st.Query(exp.select(*values)))
+    if rows.rows != 1:
+        raise SqlError(f"One value is needed here, and the expression gives {rows.rows} rows.")
+    return tuple(column[0].as_py() for column in pa.Table.from_batches(rows).columns)

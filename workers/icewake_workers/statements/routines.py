@@ -14,7 +14,7 @@ from icewake_shared.state.records import Transaction
 from icewake_shared.syntax import statements as st
 from icewake_workers.context import Context
 from icewake_workers.engine.task_history import MOMENT, micros
-from icewake_workers.engine.views import query_of
+from icewake_workers.engine.views import expand_views, query_of
 from icewake_workers.lake.spool import Spool
 from icewake_workers.statements import bodies, output, queries
 
@@ -35,7 +35,11 @@ def create_view(context: Context, statement: st.CreateView) -> Spool:
         query=statement.query,
         columns=columns,
     )
-    probe = exp.select("*").from_(exp.Subquery(this=query_of(view)), copy=False).limit(0, copy=False)
+    probe = (
+        exp.select("*")
+        .from_(exp.Subquery(this=expand_views(context, query_of(context, view), (name,))), copy=False)
+        .limit(0, copy=False)
+    )
     found = len(queries.select(context, st.Query(probe)).schema)
     if columns and len(columns) != found:
         raise SqlError(f"{len(columns)} column(s) are listed, and the query has {found}.")

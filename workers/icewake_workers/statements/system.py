@@ -2,7 +2,6 @@
 
 import time
 
-import pyarrow as pa
 from sqlglot import exp
 
 from icewake_shared.errors import LimitError, SqlError
@@ -47,8 +46,7 @@ def set_return_value(context: Context, statement: st.SetReturnValue) -> Spool:
     step = context.step
     if step is None or len(statement.call.expressions) != 1:
         raise SqlError("SYSTEM$SET_RETURN_VALUE takes one value, and works only inside a task.")
-    query = exp.select(exp.cast(statement.call.expressions[0].copy(), "varchar"))
-    value = pa.Table.from_batches(queries.select(context, st.Query(query))).column(0)[0].as_py()
+    (value,) = queries.one_row_of_text(context, [exp.cast(statement.call.expressions[0].copy(), "varchar")])
     if len(value or "") > MAX_RETURN_CHARACTERS:
         raise LimitError(f"A return value may have {MAX_RETURN_CHARACTERS:,} characters at most. Use a table.")
     context.conclude(lambda tx: tx.put(runs.require_held(tx, step).replace(return_value=value)))
