@@ -2,6 +2,7 @@
 
 import datetime as dt
 import signal
+import sys
 import threading
 from decimal import Decimal
 
@@ -159,8 +160,11 @@ def test_arithmetic_on_32_bit_columns_has_64_bits(session):
 def test_ctrl_c_stops_a_long_query(session):
     endless = "SELECT count(*) FROM TABLE(GENERATOR(ROWCOUNT => 1000000000000000)) WHERE hash(seq8()) = 0"
 
+    def is_querying():
+        return any(frame.f_code.co_qualname.startswith("Sandbox.run.") for frame in sys._current_frames().values())
+
     def interrupt():
-        wait_for(lambda: any(thread.name.startswith("icewake-query") for thread in threading.enumerate()))
+        wait_for(is_querying)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     threading.Thread(target=interrupt).start()

@@ -133,7 +133,11 @@ class Sandbox:
 
     def _interruptibly(self, call: Callable[[], T]) -> T:
         """Ctrl-C reaches only the main thread, and only while that runs Python."""
-        return self._helper.submit(call).result() if threading.current_thread() is threading.main_thread() else call()
+        if threading.current_thread() is not threading.main_thread():
+            return call()
+        # A Ctrl-C while the pool starts its thread makes the pool lose track of it, so that must not be a real call.
+        self._helper.submit(lambda: None).result()
+        return self._helper.submit(call).result()
 
     @contextmanager
     def _translated(self, tree: exp.Expr) -> Iterator[None]:
