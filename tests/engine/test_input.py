@@ -4,6 +4,7 @@ import datetime as dt
 import signal
 import sys
 import threading
+import traceback
 from decimal import Decimal
 
 import duckdb
@@ -161,7 +162,8 @@ def test_ctrl_c_stops_a_long_query(session):
     endless = "SELECT count(*) FROM TABLE(GENERATOR(ROWCOUNT => 1000000000000000)) WHERE hash(seq8()) = 0"
 
     def is_querying():
-        return any(frame.f_code.co_qualname.startswith("Sandbox.run.") for frame in sys._current_frames().values())
+        frames = (frame for top in sys._current_frames().values() for frame, _ in traceback.walk_stack(top))
+        return any(frame.f_code.co_qualname.startswith("Sandbox.run.") for frame in frames)
 
     def interrupt():
         wait_for(is_querying)
