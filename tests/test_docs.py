@@ -16,11 +16,13 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/sql.md", "docs/python.md", "docs/iceberg.md"])
+PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sql") or blocks(page, "python")])
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sql, python = blocks(page, "sql"), blocks(page, "python")
-    assert sql or python
     with icewake.connect() as session:
         run_script(session, "".join(sql))
     for example in python:
