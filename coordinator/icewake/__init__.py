@@ -57,6 +57,8 @@ _LAZY = {"connect": "session", "Session": "session", "Result": "result", "diff":
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("icewake")
+    if name == "dbapi":
+        return import_module("icewake.dbapi")
     if name not in _LAZY:
         raise AttributeError(f"module 'icewake' has no attribute {name!r}")
     import_module("icewake_workers.lake.configuration").read_configuration()  # before pyiceberg trips over it

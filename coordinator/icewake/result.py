@@ -1,13 +1,19 @@
 """What a statement returns."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from icewake import frames
 from icewake_workers.context import Context
+from icewake_workers.engine.edits import MULTI_JOINED
 from icewake_workers.lake.spool import Spool
 from icewake_workers.statements.output import Status
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
 
 Range = tuple[int | None, int | None]
 
@@ -25,11 +31,16 @@ class _Ranges(dict[str, Range]):
 class Result:
     """Rows that can be read any number of times, also after the session is closed. Large ones wait on disk."""
 
-    def __init__(self, rows: Spool, context: Context) -> None:
+    def __init__(self, rows: Spool, context: Context, *, is_query: bool = True) -> None:
         self._rows = rows
         self.stats: dict[str, Any] = context.executor.stats.as_dict() | {"rows": rows.rows}
         self.ranges: dict[str, Range] = _Ranges(context.ranges)
         self.message = rows.message if isinstance(rows, Status) else None
+        self.rows_affected = None if is_query else _rows_affected(rows)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._rows.schema
 
     @property
     def columns(self) -> list[str]:
@@ -41,6 +52,15 @@ class Result:
     def to_arrow(self) -> pa.Table:
         return pa.Table.from_batches(self._rows, self._rows.schema)
 
+    def to_pandas(self) -> "pandas.DataFrame":
+        return frames.to_pandas(self.to_arrow())
+
+    def to_polars(self) -> "polars.DataFrame":
+        return frames.to_polars(self.to_arrow())
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_reader().__arrow_c_stream__(requested_schema)
+
     def fetchall(self) -> list[tuple[Any, ...]]:
         return list(self)
 
@@ -50,6 +70,15 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<Result: {self._rows.rows} row(s) of {', '.join(self.columns)}>"
+
+
+def _rows_affected(rows: Spool) -> int | None:
+    """DML returns one row of counts. Rows that were joined several times are among those updated."""
+    names = rows.schema.names
+    if rows.rows != 1 or not all(name.startswith(("number of rows ", f"number of {MULTI_JOINED}")) for name in names):
+        return None
+    (counts,) = pa.Table.from_batches(rows).to_pylist()
+    return sum(count for name, count in counts.items() if not name.endswith(MULTI_JOINED))
 
 
 def _python_values(column: pa.Array) -> list[Any]:

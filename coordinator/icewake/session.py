@@ -1,18 +1,21 @@
 """The front door for Python programs."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Self
 
 from pyiceberg.catalog import Catalog
 
+from icewake.activity import Activity, Watcher
 from icewake.result import Result
 from icewake.scheduler.scheduler import Scheduler
 from icewake_shared.errors import ConfigError, SqlError, UnsupportedError
 from icewake_shared.model.stream import Stream
 from icewake_shared.settings import Settings, load_settings
 from icewake_shared.syntax.parser import parse_name, parse_script
+from icewake_shared.text import BYTE_ORDER_MARK
 from icewake_workers.consume import protocol
 from icewake_workers.context import PUBLIC, Context
 from icewake_workers.runtime import Runtime
@@ -42,6 +45,12 @@ def connect(
     return Session(loaded, given)
 
 
+def last(results: Iterable[Result]) -> Result:
+    if not (kept := deque(results, maxlen=1)):
+        raise SqlError("The SQL holds no statement.")
+    return kept[0]
+
+
 class Session:
     """Threads may share one, and then share its current schema."""
 
@@ -55,22 +64,30 @@ class Session:
     def catalog(self) -> Catalog:
         return self._runtime.catalogs.default
 
+    @property
+    def schema(self) -> str:
+        """The current schema, as one would write it in SQL."""
+        return ".".join(map(str, self._schema))
+
     def sql(self, script: str, params: Sequence[object] | None = None) -> Result:
         """Run a script, and return its last statement's result. `params` has a value for each `?`."""
-        result = None
-        for result in self.each(script, params):  # noqa: B007 - only the last is wanted
-            pass
-        if result is None:
-            raise SqlError("The SQL holds no statement.")
-        return result
+        return last(self.each(script, params))
 
-    def each(self, script: str, params: Sequence[object] | None = None) -> Iterator[Result]:
-        """Run a script one statement at a time, as the results are asked for."""
+    def each(
+        self, script: str, params: Sequence[object] | None = None, *, watch: Watcher = nullcontext
+    ) -> Iterator[Result]:
+        """Run a script one statement at a time, as the results are asked for. Each runs inside `watch`."""
+        if isinstance(script, str):
+            script = script.removeprefix(BYTE_ORDER_MARK)  # open() leaves it in
         for located in parse_script(script, () if params is None else params):
             context = self._context()
-            rows = execute(context, located, script)
-            self._schema = context.schema
-            yield Result(rows, context)
+            activity = Activity(context, self.tasks.drive, located, script)
+            context.drive, schema = activity.drive, context.schema
+            with watch(activity):
+                rows = execute(context, located, script)
+            if context.schema is not schema:  # or a slow query would undo another thread's USE
+                self._schema = context.schema
+            yield Result(rows, context, is_query=activity.only_reads)
 
     @contextmanager
     def consume(self, stream: str) -> Iterator[Result]:
@@ -94,4 +111,4 @@ class Session:
     def _context(self) -> Context:
         if self._closed:
             raise ConfigError("The session is closed. Open another with icewake.connect().")
-        return Context(self._runtime, self._schema, drive=self.tasks.drive)
+        return Context(self._runtime, self._schema)

@@ -4,6 +4,8 @@ import codecs
 
 from icewake_shared.errors import ConfigError
 
+BYTE_ORDER_MARK = "\ufeff"
+
 
 def decode(data: bytes, what: str) -> str:
     """Decode UTF-8, or UTF-16 with a byte-order mark, and make every line end in a line feed."""

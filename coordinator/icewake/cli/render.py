@@ -67,20 +67,13 @@ def _csv_line(values: Iterable[Any]) -> str:
     return ",".join(text or "" for text in quoted)
 
 
-def _distinct(names: Sequence[str]) -> list[str]:
-    result: list[str] = []
-    for name in names:
-        result.append(
-            next(n for n in itertools.chain([name], (f"{name}_{i}" for i in itertools.count(2))) if n not in result)
-        )
-    return result
-
-
 def show(result: "Result", style: str) -> None:
     if style == "csv":
         sys.stdout.writelines(_csv_line(row) + "\n" for row in itertools.chain([result.columns], result))
     elif style in ("json", "jsonl"):
-        names = _distinct(result.columns)
+        from icewake.frames import distinct
+
+        names = distinct(result.columns)
         objects = (_json(dict(zip(names, row, strict=True))) for row in result)
         if style == "jsonl":
             sys.stdout.writelines(line + "\n" for line in objects)

@@ -25,6 +25,12 @@ _MEMORY_PER_THREAD = 200 * 10**6
 class WorkStats:
     reads: ReadStats = field(default_factory=ReadStats)
     ray_units: int = 0
+    units: int = 0  # planned so far. A progress bar reads this and the next from its own thread
+    units_done: int = 0
+
+    def finish_unit(self, reads: ReadStats) -> None:
+        self.reads.add(reads)
+        self.units_done += 1
 
     @property
     def executor(self) -> str:
@@ -51,9 +57,10 @@ class Executor:
         self.threads = max(1, min(cores, self.memory // _MEMORY_PER_THREAD))
 
     def run_locally(self, units: Sequence[Unit]) -> Iterator[pa.RecordBatch]:
+        self.stats.units += len(units)
         if len(units) == 1:
-            return self.halt.checked(units[0].run(self.stats.reads))
-        return self.halt.checked(run_on_threads(units, self.stats.reads, self.threads + 1, self.memory // 8))
+            return self.halt.checked(self._run_alone(units[0]))
+        return self.halt.checked(run_on_threads(units, self.stats.finish_unit, self.threads + 1, self.memory // 8))
 
     def run(self, units: Sequence[Unit], size: int) -> Iterator[pa.RecordBatch]:
         """Use Ray if it is configured and the files have `size` enough. Without it, the work goes on here."""
@@ -63,11 +70,12 @@ class Executor:
             return
         from icewake_workers.delta.on_ray.driver import run_on_ray
 
+        self.stats.units += len(units)
         finished = delivered = 0
         try:
             for item in run_on_ray(units, address, self._settings.ray_token, self.halt):
                 if isinstance(item, ReadStats):
-                    self.stats.reads.add(item)
+                    self.stats.finish_unit(item)
                     self.stats.ray_units += 1
                     finished, delivered = finished + 1, 0
                 else:
@@ -75,4 +83,9 @@ class Executor:
                     yield item
         except RayUnavailableError as error:
             log.warning("Ray at %s cannot be used (%s), so the delta is computed locally.", address, error)
+            self.stats.units -= len(units) - finished  # they are counted anew
             yield from itertools.islice(self.run_locally(units[finished:]), delivered, None)
+
+    def _run_alone(self, unit: Unit) -> Iterator[pa.RecordBatch]:
+        yield from unit.run(self.stats.reads)
+        self.stats.units_done += 1

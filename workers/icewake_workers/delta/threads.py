@@ -3,7 +3,7 @@
 import itertools
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 
 import pyarrow as pa
 
@@ -63,7 +63,7 @@ class _Job:
 
 
 def run_on_threads(
-    units: Iterable[Unit], stats: ReadStats, width: int, memory: int
+    units: Iterable[Unit], on_end: Callable[[ReadStats], None], width: int, memory: int
 ) -> Generator[pa.RecordBatch, None, None]:
     waiting = iter(units)
     jobs: deque[_Job] = deque()
@@ -73,10 +73,10 @@ def run_on_threads(
             if not jobs:
                 return
             yield from jobs[0]
-            stats.add(jobs.popleft().stats)
+            on_end(jobs.popleft().stats)
     finally:
         for job in jobs:
             job.stop()
         for job in jobs:
             job.join()
-            stats.add(job.stats)
+            on_end(job.stats)

@@ -1,0 +1,91 @@
+"""A statement while it runs: how far it has come, and the way to stop it."""
+
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from icewake_shared.errors import ConflictError
+from icewake_shared.model.run import GraphRun, Outcome, Run, RunState
+from icewake_shared.state import graphs, lanes
+from icewake_shared.state.records import Transaction
+from icewake_shared.syntax import statements as st
+from icewake_workers.context import Context, GraphDriver
+
+_WORD = re.compile(r"\w+")
+_READING = ("SHOW", "DESCRIBE", "DESC", "EXPLAIN", "READ", "USE")
+_IN_STEPS = ("BEGIN", "CALL", "EXECUTE")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Units of a scan or a delta. `total` grows as a statement reaches its further tables."""
+
+    done: int
+    total: int
+    files: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Running:
+    """The tasks of a graph run that EXECUTE TASK waits for."""
+
+    done: int
+    total: int
+    executing: tuple[str, ...]
+    waiting: tuple[str, ...]
+
+
+class Activity:
+    """Other threads ask it. Nothing is reported to it, so the work pays nothing for being watched."""
+
+    def __init__(self, context: Context, drive: GraphDriver, located: st.Located, script: str) -> None:
+        verb = found[0].upper() if (found := _WORD.match(script, located.offset)) else ""
+        self.only_reads = isinstance(located.statement, st.Query) or verb in _READING
+        self.commits_in_steps = verb in _IN_STEPS
+        self._state = context.state
+        self._executor = context.executor
+        self._drive = drive
+        self._graph_id: str | None = None
+
+    def progress(self) -> Reading | Running:
+        if graph := self._graph_id and self._state.get(GraphRun, self._graph_id):
+            runs = sorted(self._state.scan(Run, Run.in_graph(graph.id)), key=lambda run: (run.created_at, run.attempt))
+            states = {run.task.name: run.state for run in runs}
+            executing, waiting = (
+                tuple(name.name for name, state in states.items() if state is wanted)
+                for wanted in (RunState.EXECUTING, RunState.SCHEDULED)
+            )
+            return Running(sum(state.final for state in states.values()), len(graph.tasks), executing, waiting)
+        stats = self._executor.stats
+        return Reading(stats.units_done, stats.units, len(stats.reads.paths), stats.reads.bytes)
+
+    def halt(self) -> None:
+        """Stop the threads that work for the statement, which Ctrl-C does not reach. Repeat it until they have."""
+        self._executor.halt.trip(ConflictError("The statement was cancelled."))
+
+    def drive(self, graph_id: str, wait: bool) -> None:
+        self._graph_id = graph_id if wait else None
+        try:
+            self._drive(graph_id, wait)
+        except KeyboardInterrupt:
+            self._state.transact(lambda tx: _cancel(tx, graph_id))
+            raise
+        finally:
+            self._graph_id = None
+
+
+Watcher = Callable[[Activity], AbstractContextManager[object]]
+
+
+def _cancel(tx: Transaction, graph_id: str) -> None:
+    """Only this graph run: one that it is queued behind is someone else's."""
+    graph = tx.get(GraphRun, graph_id)
+    if graph and not graph.open_runs:
+        tx.delete(graph)
+        lanes.leave(tx, graph)
+    outcome = Outcome(state=RunState.CANCELLED, error_code="cancelled", error_message="EXECUTE TASK was interrupted.")
+    for run in tx.scan(Run, Run.in_graph(graph_id)):
+        if not run.state.final:
+            graphs.end_run(tx, run, outcome)

@@ -1,0 +1,71 @@
+"""Arrow tables as pandas and Polars data frames. Neither library is needed until it is asked for."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import pyarrow as pa
+
+from icewake_shared.errors import ConfigError, UnsupportedError
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """A second `id` becomes `id_2`."""
+    result: dict[str, None] = {}
+    for name in names:
+        candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+        result[next(it for it in candidates if it not in result and (it == name or it not in names))] = None
+    return list(result)
+
+
+def to_pandas(table: pa.Table) -> Any:
+    pandas = _extra("pandas")
+    # Left to itself, Arrow makes floats of integers that have a NULL among them.
+    nullable = {pa.bool_(): pandas.BooleanDtype()} | {
+        pa.type_for_alias(name.lower()): pandas.api.types.pandas_dtype(name)
+        for name in (f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
+    }
+
+    def series(column: pa.ChunkedArray) -> Any:
+        if pa.types.is_nested(column.type):  # and does so inside lists and structs too
+            return pandas.Series(column.to_pylist(maps_as_pydicts="lossy"), dtype=object)
+        return column.to_pandas(types_mapper=nullable.get)
+
+    table = _plain(table)
+    return pandas.DataFrame({name: series(table[name]) for name in table.column_names}, copy=False)
+
+
+def to_polars(table: pa.Table) -> Any:
+    polars = _extra("polars")
+    for field in table.schema:
+        if pa.types.is_interval(field.type):
+            raise UnsupportedError(f"Polars has no type for the interval in column {field.name}. Use DATEDIFF.")
+    table = _plain(table)
+    for place, field in enumerate(table.schema):
+        if field.type == pa.uuid():  # Polars would show its bytes
+            texts = [value and str(value) for value in table.column(place).to_pylist()]
+            table = table.set_column(place, field.name, pa.array(texts, pa.string()))
+    return polars.from_arrow(table)
+
+
+def _plain(table: pa.Table) -> pa.Table:
+    return pa.table([_as_integers(column) for column in table.columns], names=distinct(table.column_names))
+
+
+def _as_integers(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A sum of integers is a whole decimal, which is slow and awkward in a data frame."""
+    if pa.types.is_decimal(column.type) and column.type.scale == 0:
+        with suppress(pa.ArrowInvalid):  # past 64 bits
+            return column.cast(pa.int64())
+    return column
+
+
+def _extra(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        raise ConfigError(f"to_{name}() needs {name}. Install it with: pip install 'icewake[{name}]'") from None
