@@ -4,7 +4,7 @@ INSERT INTO logs VALUES (CURRENT_TIMESTAMP, 'error', '{"a": "x", "n": 5}'), ('20
 SELECT PARSE_JSON(body):a::string, PARSE_JSON(body):n::int + 1 FROM logs WHERE level = 'error';
 --> x | 6
 SELECT COUNT_IF(level = 'error') * 100.0 / COUNT(*) FROM logs WHERE at > DATEADD('MINUTE', -10, CURRENT_TIMESTAMP);
---> 100.0
+--> 100.0000000
 SELECT COUNT_IF(level = 'error') * 100.0 / COUNT(*) FROM logs WHERE FALSE;
 --> NULL
 SELECT count(*) FROM logs WHERE at < CURRENT_DATE - 2;
@@ -68,8 +68,8 @@ SELECT * FROM logs FETCH FIRST 50 PERCENT ROWS ONLY;
 --! unsupported: PERCENT
 SELECT * FROM logs SORT BY level;
 --! unsupported: SORT BY
-SELECT current_user();
---! unsupported: CURRENT_USER
+SELECT current_role();
+--! unsupported: CURRENT_ROLE
 SELECT "x" FROM (SELECT 1 AS "X", 2 AS "x");
 --! unsupported: differ only in case
 SELECT * FROM task_runs AT(OFFSET => -1);

@@ -3,7 +3,7 @@ INSERT INTO t SELECT 1, {'userId': 1, 'Name': 'Bob', 'p': 10, 'q': 9.4}, ['abc',
 INSERT INTO t (id, v) VALUES (2, parse_json('"x"')), (3, [1, '2']), (4, NULL);
 UPDATE t SET v = [{'a': 1}, {'b': 2}] WHERE id = 4;
 SELECT v FROM t ORDER BY id;
---> {"userId":1,"Name":"Bob","p":10,"q":9.4}
+--> {"Name":"Bob","p":10,"q":9.4,"userId":1}
 --> "x"
 --> [1,"2"]
 --> [{"a":1},{"b":2}]
@@ -21,14 +21,12 @@ SELECT upper(v:Name), v:Name || '!', to_varchar(v:Name), coalesce(v:no, v:Name):
 SELECT x::string, sum(p) FROM (SELECT v:Name AS x, v:p AS p FROM t WHERE id = 1) GROUP BY 1;
 --> Bob | 10.0
 SELECT max(v:p) FROM t;
---! data: Cast them first
+--> 10
 SELECT id FROM t WHERE v:p > v:q;
---! data: Cast them first
+--> 1
 SELECT max(id), min(id + 1) FROM t HAVING max(id) > min(id) ORDER BY max(id);
 --> 4 | 2
 SELECT count(*) FROM t WHERE id > 2.5 AND id::string LIKE '_' AND id * 2 = 8;
 --> 1
 SELECT MAP(['k'], [1])[k] FROM (SELECT 'k' AS k);
 --> 1
-SELECT * FROM t, LATERAL FLATTEN(INPUT => a);
---! unsupported: FLATTEN

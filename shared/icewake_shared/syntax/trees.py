@@ -16,11 +16,30 @@ from icewake_shared.syntax.tokens import DIALECT, word
 _DISGUISES = {"SNAPSHOT": "VERSION", "TAG": "STATEMENT"}
 _REVEALED = {disguise: kind for kind, disguise in _DISGUISES.items()}
 POINT_KINDS: tuple[str, ...] = get_args(PointKind)
+# The engine translates these itself. They stay plain calls, since sqlglot would guess at their arguments' types.
+OWN_FUNCTIONS = frozenset(
+    """
+    ADD_MONTHS CONVERT_TIMEZONE DATE DATEADD DATEDIFF DATE_TRUNC DAY DAYOFMONTH DAYOFWEEK DAYOFWEEKISO DAYOFYEAR HOUR
+    LAST_DAY MINUTE MONTH MONTHS_BETWEEN QUARTER SECOND TIMEADD TIMEDIFF TIMESTAMPADD TIMESTAMPDIFF TIME_SLICE WEEK
+    WEEKISO WEEKOFYEAR YEAR YEAROFWEEK YEAROFWEEKISO
+    TO_CHAR TO_DATE TO_DECIMAL TO_DOUBLE TO_NUMBER TO_NUMERIC TO_TIME TO_TIMESTAMP TO_TIMESTAMP_LTZ TO_TIMESTAMP_NTZ
+    TO_TIMESTAMP_TZ TO_VARCHAR TRY_TO_DATE TRY_TO_DECIMAL TRY_TO_DOUBLE TRY_TO_NUMBER TRY_TO_NUMERIC TRY_TO_TIME
+    TRY_TO_TIMESTAMP TRY_TO_TIMESTAMP_LTZ TRY_TO_TIMESTAMP_NTZ TRY_TO_TIMESTAMP_TZ
+    ARRAYS_OVERLAP ARRAY_APPEND ARRAY_CAT ARRAY_COMPACT ARRAY_CONSTRUCT_COMPACT ARRAY_CONTAINS ARRAY_DISTINCT
+    ARRAY_EXCEPT ARRAY_INTERSECTION ARRAY_POSITION ARRAY_PREPEND ARRAY_REMOVE ARRAY_REMOVE_AT ARRAY_REVERSE ARRAY_SLICE
+    ARRAY_SORT ARRAY_TO_STRING TO_ARRAY
+    FLATTEN IS_ARRAY IS_NULL_VALUE OBJECT_CONSTRUCT OBJECT_CONSTRUCT_KEEP_NULL OBJECT_INSERT OBJECT_KEYS TYPEOF
+    DIV0 DIV0NULL SPLIT_TO_TABLE STRTOK_SPLIT_TO_TABLE TRUNC TRUNCATE WIDTH_BUCKET
+    REGEXP_REPLACE TRY_BASE64_DECODE_STRING TRY_HEX_DECODE_STRING
+    """.split()  # noqa: SIM905
+)
+_OWN = "\0"  # ends such a name while it is parsed
 
 
 def parse_tree(tokens: list[Token], text: str, into: type[exp.Expr] | None = None) -> exp.Expr:
     parser = DIALECT.parser()
     tokens = _disguise_points(tokens)
+    calls = _disguise_calls(tokens)
     try:
         trees = parser.parse_into(into, tokens, text) if into else parser.parse(tokens, text)
     except ParseError as error:
@@ -30,7 +49,20 @@ def parse_tree(tokens: list[Token], text: str, into: type[exp.Expr] | None = Non
         raise SqlError("Syntax error: a function has the wrong arguments.", offset=tokens[0].start) from None
     if len(trees) != 1 or trees[0] is None:
         raise SqlError("Syntax error.", offset=tokens[0].start)
+    for node in trees[0].find_all(exp.Anonymous, exp.Identifier, exp.Var) if calls else ():
+        if isinstance(node.this, str) and node.this.removesuffix(_OWN).upper() in calls:
+            node.set("this", node.this.removesuffix(_OWN))
     return trees[0]
+
+
+def _disguise_calls(tokens: list[Token]) -> set[str]:
+    """In place. Returns the names that it found."""
+    found = set()
+    for index, token in enumerate(tokens[:-1]):
+        if tokens[index + 1].token_type is TokenType.L_PAREN and (name := word(token)) in OWN_FUNCTIONS:
+            found.add(name)
+            tokens[index] = Token(TokenType.VAR, token.text + _OWN, token.line, token.col, token.start, token.end)
+    return found
 
 
 def _disguise_points(tokens: list[Token]) -> list[Token]:
@@ -66,7 +98,8 @@ def _translate(error: ParseError, tokens: list[Token]) -> SqlError:
         description = "it was not expected here"
     description = re.sub(r",? (but )?got <.*|\x1b\[\d+m", "", description, flags=re.DOTALL).rstrip(".")
     return SqlError(
-        f"Syntax error at '{token.text[:40]}': {description[:1].lower()}{description[1:]}.", offset=token.start
+        f"Syntax error at '{token.text[:40].removesuffix(_OWN)}': {description[:1].lower()}{description[1:]}.",
+        offset=token.start,
     )
 
 

@@ -1,5 +1,6 @@
 """Running one query: its sources are bound to relations, and the rest is left to DuckDB."""
 
+import getpass
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -10,9 +11,9 @@ from icewake_shared.names import ObjectName
 from icewake_shared.syntax.tasks import HAS_DATA, PREDECESSOR_VALUE, is_call
 from icewake_shared.syntax.tokens import DIALECT
 from icewake_workers.context import Context
-from icewake_workers.engine import casing, pushdown, types, variants
+from icewake_workers.engine import casing, pushdown, types
 from icewake_workers.engine.relations import Relation
-from icewake_workers.engine.rewrites import REWRITES, widen_narrow_columns
+from icewake_workers.engine.rewrites import REWRITES
 from icewake_workers.engine.sandbox import INTERNAL, Answer, Sandbox
 from icewake_workers.engine.sources import TARGET, Sources, sources_in
 from icewake_workers.lake.table import LakeTable
@@ -55,9 +56,6 @@ class Query:
         nodes = [_point_at(node, f"{INTERNAL}{number}") for number, (node, _) in enumerate(self._bound)]
         for node, relation in zip(nodes, self.relations, strict=True):
             self._register(sandbox, node, relation, renames)
-        stored = [field for relation in self.relations if relation.table for field in relation.table.schema.fields]
-        variants.convert_operands(tree, stored)
-        widen_narrow_columns(tree, stored)
         for rewrite in REWRITES:
             rewrite(tree)
         answer = sandbox.run(tree)
@@ -68,11 +66,13 @@ class Query:
         return Answer(schema, answer.types, (batch.rename_columns(names) for batch in answer.batches))
 
     def _answer_session_functions(self) -> None:
-        for node in list(self._tree.find_all(exp.Anonymous, exp.CurrentSchema, exp.CurrentDatabase)):
+        for node in list(self._tree.find_all(exp.Anonymous, exp.CurrentSchema, exp.CurrentDatabase, exp.CurrentUser)):
             if isinstance(node, exp.CurrentSchema):
                 node.replace(exp.Literal.string(".".join(part.stored for part in self._context.schema)))
             elif isinstance(node, exp.CurrentDatabase):
                 node.replace(exp.Literal.string(self._context.catalogs.default_name))
+            elif isinstance(node, exp.CurrentUser):
+                node.replace(exp.Literal.string(_user()))
             elif is_call(node, HAS_DATA, PREDECESSOR_VALUE):
                 node.replace(exp.convert(answer_call(self._context, node)))
 
@@ -91,6 +91,14 @@ class Query:
                 yield pa.RecordBatch.from_arrays(arrays or [pa.nulls(batch.num_rows)], schema=schema)
 
         sandbox.register(node.name, schema, read)
+
+
+def _user() -> str:
+    """The account that runs the statement, as in the summaries of our snapshots."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
 
 
 def name_outputs(tree: exp.Expr) -> None:

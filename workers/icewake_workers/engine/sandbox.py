@@ -17,7 +17,8 @@ from sqlglot import errors as sqlglot_errors
 
 from icewake_shared.errors import DataError, IcewakeError, LimitError, SqlError, UnsupportedError
 from icewake_workers.delta.executor import Executor
-from icewake_workers.engine import macros
+from icewake_workers.engine import dialect
+from icewake_workers.engine.dialect import macros
 
 T = TypeVar("T")
 
@@ -32,7 +33,9 @@ _LOCKED_DOWN = {
     "ieee_floating_point_ops": False,  # so that 1/0 is an error and not infinity
 }
 _DATA_ERRORS = (duckdb.DataError, duckdb.InvalidInputException)
-_DUCKDB_ADVICE = re.compile(r"\s*(Use TRY\(|You might need|Candidate functions|Use \"SET|LINE \d+:).*", re.DOTALL)
+_DUCKDB_ADVICE = re.compile(
+    r"\s*((?<=by zero) in expression|Use TRY\(|You might need|Candidate functions|Use \"SET|LINE \d+:).*", re.DOTALL
+)
 
 
 @dataclass
@@ -62,6 +65,8 @@ class Sandbox:
         self._halt = executor.halt
         self._failure: BaseException | None = None
         self._readers: list[Generator[pa.RecordBatch, None, None]] = []
+        self._macros: set[str] = set()
+        self._described: dict[str, list[tuple[str, str]]] = {}
         self._lock = threading.Lock()
         self._helper = ThreadPoolExecutor(1, thread_name_prefix="icewake-query")
         sizing = {"threads": executor.threads, "memory_limit": f"{executor.memory // 2}B"}
@@ -101,17 +106,14 @@ class Sandbox:
         self.connection.register(name, _Scannable(schema, open_reader))
 
     def run(self, tree: exp.Expr) -> Answer:
+        """Translates the tree in place."""
+        dialect.translate(tree, self._describe)
         try:
             sql = tree.sql("duckdb", identify=True, unsupported_level=ErrorLevel.RAISE)
         except sqlglot_errors.UnsupportedError as error:
             raise UnsupportedError(f"{str(error).replace(' in DuckDB', '').rstrip('.')}.") from None
         with self._translated(tree):
-            for definition in macros.definitions_for(sql):
-                self.connection.execute(definition)
-            statements = self.connection.extract_statements(sql)
-            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-                raise UnsupportedError("Only a query can stand here.")
-            relation = self.connection.sql(sql)
+            relation = self._bind(sql)
             types = relation.types
             reader = self._interruptibly(lambda: relation.to_arrow_reader(_RESULT_BATCH_ROWS))
 
@@ -121,6 +123,24 @@ class Sandbox:
                     yield batch
 
         return Answer(reader.schema, types, batches())
+
+    def _bind(self, sql: str) -> duckdb.DuckDBPyRelation:
+        for definition in macros.definitions_for(sql, self._macros):
+            self.connection.execute(definition)
+        statements = self.connection.extract_statements(sql)
+        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+            raise UnsupportedError("Only a query can stand here.")
+        return self.connection.sql(sql)
+
+    def _describe(self, sql: str) -> list[tuple[str, str]]:
+        if sql not in self._described:
+            self._halt.check()
+            try:
+                relation = self._bind(sql)
+                self._described[sql] = list(zip(relation.columns, map(str, relation.types), strict=True))
+            except duckdb.Error:
+                self._described[sql] = []
+        return self._described[sql]
 
     def apply(self, array: pa.Array, build: Callable[[Any, duckdb.DuckDBPyConnection], Any]) -> pa.Array:
         """Evaluate an expression over one array, even while a query is streaming. Raises DuckDB's own errors."""
@@ -153,6 +173,8 @@ class Sandbox:
 
 def reason_of(error: Exception) -> str:
     """DuckDB's message, without its name for the error or its advice on settings that users cannot change."""
+    if ours := macros.FAILURE.search(str(error).partition("\n\nLINE ")[0]):
+        return ours[1]
     text = _DUCKDB_ADVICE.sub("", re.sub(r"^[\w ]+ Error: ", "", str(error)))
     text = re.sub(rf',? ?"(?:[^"]*\.)?{INTERNAL}\w+"', "", text)
     return " ".join(text.split()).removesuffix("Candidate bindings:").rstrip(".! ")[:1000]

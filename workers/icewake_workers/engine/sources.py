@@ -14,6 +14,7 @@ from icewake_workers.consume.recovery import as_previewed
 from icewake_workers.context import Context
 from icewake_workers.delta.changes import Changes
 from icewake_workers.engine import points, task_history
+from icewake_workers.engine.dialect import flatten
 from icewake_workers.engine.relations import ChangeScan, InMemory, Relation, TableScan
 from icewake_workers.lake import history
 from icewake_workers.streams.pending import Batch, next_batch
@@ -38,10 +39,13 @@ def sources_in(tree: exp.Expr) -> list[exp.Table | exp.TableFromRows]:
                 refuse_time_travel(node, "a WITH query")
         elif isinstance(node, exp.TableFromRows) and _history_call(node):
             found.append(node)
-        elif not isinstance(inner, (*_HARMLESS_GENERATORS, exp.Subquery, exp.TableFromRows)):
-            shown = "FLATTEN" if isinstance(inner, exp.Explode) else (inner or node).sql(DIALECT).partition("(")[0][:80]
+        elif not flatten.call_in(node) and not isinstance(
+            inner, (*_HARMLESS_GENERATORS, exp.Subquery, exp.TableFromRows)
+        ):
+            shown = (inner or node).sql(DIALECT).partition("(")[0][:80]
             raise UnsupportedError(
-                f"{shown} cannot be read here. FROM takes tables, streams and TASK_HISTORY.", offset=offset_of(node)
+                f"{shown} cannot be read here. FROM takes tables, streams, FLATTEN and TASK_HISTORY.",
+                offset=offset_of(node),
             )
     return found
 

@@ -1,0 +1,43 @@
+"""Snowflake's meaning, in DuckDB's words.
+
+What `/`, `::` or DATEADD means depends on the types of its operands, so a query is translated from its leaves up,
+and a rule asks its scope for the types that it needs. The scope asks DuckDB's own binder, which cannot disagree with
+the query that then runs. What no rule takes is left to sqlglot.
+"""
+
+from sqlglot import exp
+
+from icewake_workers.engine.dialect import (
+    aggregates,
+    arithmetic,
+    arrays,
+    casts,
+    comparisons,
+    dates,
+    objects,
+    operands,
+    paths,
+    text,
+    zones,
+)
+from icewake_workers.engine.dialect.scope import Describe, Scope
+from icewake_workers.engine.dialect.walk import Translator
+
+RULES = (
+    operands.RULES,
+    comparisons.RULES,
+    casts.RULES,
+    arithmetic.RULES,
+    aggregates.RULES,
+    dates.RULES,
+    zones.RULES,
+    text.RULES,
+    paths.RULES,
+    arrays.RULES,
+    objects.RULES,
+)
+_TRANSLATOR = Translator(RULES)
+
+
+def translate(query: exp.Expr, describe: Describe) -> None:
+    _TRANSLATOR.query(Scope(describe), query)

@@ -1,0 +1,119 @@
+"""Aggregates, with or without OVER."""
+
+from sqlglot import exp
+
+from icewake_shared.errors import SqlError
+from icewake_shared.syntax.trees import offset_of
+from icewake_workers.engine.dialect.arithmetic import divide
+from icewake_workers.engine.dialect.comparisons import SORT_KEY
+from icewake_workers.engine.dialect.convert import ENTRY, OBJECT, to_number, to_text, to_variant
+from icewake_workers.engine.dialect.kinds import EXACT, Kind
+from icewake_workers.engine.dialect.macros import Macro
+from icewake_workers.engine.dialect.nodes import call, cast, rewrite, typed, with_clauses_of
+from icewake_workers.engine.dialect.rules import Rules
+from icewake_workers.engine.dialect.scope import Scope
+
+RULES = Rules()
+
+_PRESENT = Macro("present(items)", "coalesce(list_filter(items, lambda _e: _e IS NOT NULL), [])")
+_OR_EMPTY = Macro("or_empty(x, empty)", "coalesce(x, empty)")
+
+
+def _value(argument: exp.Expr) -> exp.Expr:
+    """Without DISTINCT and ORDER BY."""
+    argument = argument.this if isinstance(argument, exp.Order) else argument
+    return argument.expressions[0] if isinstance(argument, exp.Distinct) else argument
+
+
+@RULES.on(exp.Avg)
+def _average(scope: Scope, node: exp.Avg) -> exp.Expr | None:
+    if scope.kind(_value(node.this)) not in EXACT:
+        return None
+    total, count = (with_clauses_of(node, it(this=node.this.copy())) for it in (exp.Sum, exp.Count))
+    return divide(scope, total, count)
+
+
+@RULES.on(exp.Count)
+def _count(scope: Scope, node: exp.Count) -> None:
+    """COUNT(a, b) and COUNT(t.*) count the rows in which no column is NULL."""
+    whole_rows = isinstance(node.this, exp.Column) and node.this.is_star
+    if (whole_rows or node.expressions) and (
+        values := scope.star(node.this) if whole_rows else [*node.iter_expressions()]
+    ):
+        node.set("this", exp.case().when(exp.and_(*(exp.paren(it).is_(exp.Null()).not_() for it in values)), "1"))
+        node.set("expressions", None)
+
+
+@RULES.on(exp.Median)
+def _median(scope: Scope, node: exp.Median) -> None:
+    _room_for_halves(scope, _value(node.this))
+
+
+@RULES.on(exp.PercentileCont)
+def _percentile(scope: Scope, node: exp.PercentileCont) -> None:
+    if isinstance(node.parent, exp.WithinGroup):
+        _room_for_halves(scope, node.parent.expression.expressions[0].this)
+
+
+def _room_for_halves(scope: Scope, value: exp.Expr) -> None:
+    """DuckDB would cut a point between two decimals to their scale."""
+    if (given := scope.type(value)).kind in EXACT:
+        rewrite(value, lambda it: cast(it, f"DECIMAL(38,{min(given.scale + 3, 37)})"))
+
+
+@RULES.on("RATIO_TO_REPORT")
+def _ratio_to_report(scope: Scope, node: exp.Anonymous) -> exp.Expr:
+    if len(node.expressions) != 1 or not isinstance(node.parent, exp.Window):
+        raise SqlError("RATIO_TO_REPORT takes one argument, and OVER.", offset=offset_of(node))
+    value = to_number(scope, node.expressions[0])
+    total = with_clauses_of(node, exp.Sum(this=value.copy()))
+    total.set("order", None)
+    return divide(scope, value, exp.Nullif(this=total, expression=exp.Literal.number(0)))
+
+
+@RULES.on(exp.Min, exp.Max)
+def _extreme(scope: Scope, node: exp.Min | exp.Max) -> exp.Expr | None:
+    if scope.kind(value := _value(node.this)) is not Kind.VARIANT:
+        return None
+    return cast(with_clauses_of(node, call(f"arg_{node.key}", value.copy(), SORT_KEY(value.copy()))), "JSON")
+
+
+@RULES.on(exp.GroupConcat)
+def _listagg(scope: Scope, node: exp.GroupConcat) -> exp.Expr:
+    value, order = _value(node.this), node.this if isinstance(node.this, exp.Order) else None
+    if isinstance(value.parent, exp.Distinct) and scope.kind(value) is not Kind.TEXT:
+        # With DISTINCT, DuckDB sorts only by the argument itself, so that must become text afterwards.
+        items = _PRESENT(_collected(node, node.this.copy()))
+        item = typed(exp.column("_e"), scope.type(value).sql)
+        texts = call(
+            "list_transform", items, exp.Lambda(this=to_text(scope, item), expressions=[item.this], colon=True)
+        )
+        return _OR_EMPTY(call("array_to_string", texts, node.args.get("separator") or ""), "")
+    rewrite(value, lambda it: to_text(scope, it))
+    first = order.this if order else node.this
+    last: exp.Expr = node.args.get("separator") or exp.Literal.string("")
+    last = exp.Order(this=last, expressions=order.expressions) if order else last
+    return _OR_EMPTY(with_clauses_of(node, call("string_agg", first, last)), "")
+
+
+def _collected(node: exp.Expr, argument: exp.Expr) -> exp.Expr:
+    if isinstance(node.parent, exp.WithinGroup):
+        argument = exp.Order(this=argument, expressions=node.parent.expression.expressions)
+    return with_clauses_of(node, call("list", argument))
+
+
+@RULES.on(exp.ArrayAgg, exp.ArrayUniqueAgg, "ARRAYAGG")
+def _array_agg(scope: Scope, node: exp.Func) -> exp.Expr | None:
+    if isinstance(node, exp.Anonymous) and len(node.expressions) != 1:
+        return None
+    argument = (node.expressions[0] if isinstance(node, exp.Anonymous) else node.this).copy()
+    is_variant = scope.kind(_value(argument)) is Kind.VARIANT
+    argument = exp.Distinct(expressions=[argument]) if isinstance(node, exp.ArrayUniqueAgg) else argument
+    items = _PRESENT(_collected(node, argument))
+    return call("to_json", items) if is_variant else items
+
+
+@RULES.on(exp.ObjectAgg)
+def _object_agg(scope: Scope, node: exp.ObjectAgg) -> exp.Expr:
+    entries = _collected(node, ENTRY(to_text(scope, node.this), to_variant(scope, node.expression)))
+    return OBJECT(_PRESENT(entries), False)

@@ -1,0 +1,131 @@
+"""CAST, TRY_CAST, and the TO_ and TRY_TO_ functions."""
+
+from functools import partial
+
+from sqlglot import exp
+
+from icewake_shared.errors import SqlError
+from icewake_shared.syntax.trees import offset_of
+from icewake_workers.engine.dialect import moments, numerals
+from icewake_workers.engine.dialect.convert import checked, convert, to_moment, to_number, to_text, to_variant
+from icewake_workers.engine.dialect.kinds import LOOSE, MOMENTS, NUMBERS, Kind, named
+from icewake_workers.engine.dialect.macros import FAIL, Macro
+from icewake_workers.engine.dialect.nodes import bare, call, cast, constant, whole_number
+from icewake_workers.engine.dialect.rules import Rules
+from icewake_workers.engine.dialect.scope import Scope
+
+RULES = Rules()
+
+_T = exp.DType
+_TARGETS = {
+    **dict.fromkeys((_T.TIMESTAMP, _T.TIMESTAMPNTZ, _T.DATETIME), "TIMESTAMP"),
+    **dict.fromkeys((_T.TIMESTAMPTZ, _T.TIMESTAMPLTZ), "TIMESTAMPTZ"),
+    **dict.fromkeys((_T.BINARY, _T.VARBINARY), "BLOB"),
+    **{it: it.name for it in (_T.BIGINT, _T.DOUBLE, _T.BOOLEAN, _T.DATE, _T.TIME, _T.JSON)},
+}
+_TO_MOMENT = {
+    "TO_DATE": "DATE",
+    "TO_TIME": "TIME",
+    "TO_TIMESTAMP": "TIMESTAMP",
+    "TO_TIMESTAMP_NTZ": "TIMESTAMP",
+    "TO_TIMESTAMP_LTZ": "TIMESTAMPTZ",
+    "TO_TIMESTAMP_TZ": "TIMESTAMPTZ",
+}
+_AT_MOST = Macro(
+    "at_most(x, n)", f"CASE WHEN length(x) > n THEN {FAIL}('Text is too long for VARCHAR(' || n || ')') ELSE x END"
+)
+_AT_MOST_OR_NULL = Macro("at_most_or_null(x, n)", "CASE WHEN length(x) <= n THEN x END")
+
+
+@RULES.on(exp.Cast, exp.TryCast)
+def _cast(scope: Scope, node: exp.Cast) -> exp.Expr | None:
+    value, safe, sizes = node.this, isinstance(node, exp.TryCast), [size.name for size in node.to.expressions]
+    if node.to.is_type(*exp.DataType.TEXT_TYPES):
+        # The cells of an INSERT travel as text, which DuckDB must be able to read back.
+        is_cell = node.parent and isinstance(node.parent.parent, exp.Values) and scope.kind(value) is Kind.INSTANT
+        text = cast(value, "VARCHAR") if is_cell else to_text(scope, value)
+        limit = _AT_MOST_OR_NULL if safe else _AT_MOST
+        return limit(text, int(sizes[0])) if sizes and sizes[0].isdecimal() else text
+    if node.to.this is _T.DECIMAL and all(size.isdecimal() for size in sizes):
+        return convert(scope, value, _decimal(*map(int, sizes[:2])), safe)
+    if node.to.this is _T.UUID and scope.kind(value) is Kind.VARIANT:
+        node.set("this", to_text(scope, value))
+    return convert(scope, value, _TARGETS[node.to.this], safe) if node.to.this in _TARGETS else None
+
+
+def _decimal(precision: int = 38, scale: int = 0) -> str:
+    return f"DECIMAL({precision},{scale})"
+
+
+@RULES.on(exp.ToVariant)
+def _to_variant(scope: Scope, node: exp.ToVariant) -> exp.Expr:
+    return to_variant(scope, node.this)
+
+
+@RULES.on(exp.ToBoolean)
+def _to_boolean(scope: Scope, node: exp.ToBoolean) -> exp.Expr:
+    return convert(scope, node.this, "BOOLEAN", bool(node.args.get("safe")))
+
+
+@RULES.on(exp.ToBinary)
+def _to_binary(_: Scope, node: exp.ToBinary) -> None:
+    node.type = exp.DataType.build("binary")  # without it, sqlglot gives a string of binary digits
+
+
+@RULES.function("TO_CHAR", "TO_VARCHAR")
+def _to_char(scope: Scope, value: exp.Expr, model: exp.Expr | None = None) -> exp.Expr:
+    kind = scope.kind(value)
+    if model is None or kind in (Kind.NULL, Kind.UNKNOWN):
+        return to_text(scope, value)
+    text = constant(model, "The format")
+    if kind is Kind.BINARY:
+        encoders = {"HEX": "hex", "BASE64": "base64", "UTF-8": "decode", "UTF8": "decode"}
+        if text.upper() not in encoders:
+            raise SqlError("The format of a binary value is HEX, BASE64 or UTF-8.", offset=offset_of(model))
+        return call(encoders[text.upper()], value)
+    if kind in NUMBERS or (kind in LOOSE and set(text) & set("09") and "FF" not in text.upper()):
+        return numerals.formatted(to_number(scope, value), text)
+    value = to_moment(scope, value)
+    if scope.kind(value) not in MOMENTS:
+        raise SqlError("Only numbers, dates, times and binary values take a format.", offset=offset_of(model))
+    return moments.formatted(value, scope.kind(value), text)
+
+
+def _to_moment(type_sql: str, safe: bool, scope: Scope, value: exp.Expr, how: exp.Expr | None = None) -> exp.Expr:
+    if how is not None and bare(how).is_int:
+        return cast(moments.FROM_EPOCH(convert(scope, value, _decimal(38, 6), safe), how), type_sql)
+    if how is None or scope.kind(value) in MOMENTS:
+        return convert(scope, value, type_sql, safe)
+    model, text = constant(how, "The format"), to_text(scope, value)
+    attempt = cast(moments.parse(text.copy(), named(type_sql).kind, model), type_sql)
+    return checked(attempt, text, f"'{model}'", type_sql, safe)
+
+
+@RULES.on(exp.Time)
+def _time(scope: Scope, node: exp.Time) -> exp.Expr:
+    return _to_moment("TIME", False, scope, node.this, node.args.get("zone"))  # sqlglot's name for the format
+
+
+def _to_decimal(safe: bool, scope: Scope, value: exp.Expr, *more: exp.Expr) -> exp.Expr:
+    model, sizes = (more[0], more[1:]) if more and not more[0].is_number else (None, more)
+    if len(sizes) > 2:
+        raise SqlError("TO_NUMBER takes a value, a format, a precision and a scale.", offset=offset_of(value))
+    type_sql = _decimal(*(whole_number(size, "A precision or scale") for size in sizes))
+    return _to_some_number(type_sql, safe, scope, value, model)
+
+
+def _to_some_number(type_sql: str, safe: bool, scope: Scope, value: exp.Expr, how: exp.Expr | None = None) -> exp.Expr:
+    model = constant(how, "The format") if how else "AUTO"
+    if model.upper() in ("AUTO", "TM", "TM9", "TME"):
+        return convert(scope, value, type_sql, safe)
+    text = to_text(scope, value)
+    attempt = cast(numerals.undressed(text.copy(), model), type_sql, safe=True)
+    return checked(attempt, text, f"'{model}'", type_sql, safe)
+
+
+RULES.function("DATE")(partial(_to_moment, "DATE", False))
+for _try in ("", "TRY_"):
+    for _name, _type in _TO_MOMENT.items():
+        RULES.function(_try + _name)(partial(_to_moment, _type, bool(_try)))
+    RULES.function(f"{_try}TO_NUMBER", f"{_try}TO_DECIMAL", f"{_try}TO_NUMERIC")(partial(_to_decimal, bool(_try)))
+    RULES.function(f"{_try}TO_DOUBLE")(partial(_to_some_number, "DOUBLE", bool(_try)))

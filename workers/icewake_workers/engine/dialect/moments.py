@@ -1,0 +1,149 @@
+"""Dates and times to and from text: Snowflake's automatic formats, and its format elements."""
+
+import re
+from functools import reduce
+
+from sqlglot import exp
+
+from icewake_workers.engine.dialect.kinds import Kind
+from icewake_workers.engine.dialect.macros import Macro
+from icewake_workers.engine.dialect.nodes import bare, call, cast
+
+_DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d(\.\d{1,6})?"
+_PLAIN = {
+    Kind.DATE: re.compile(_DAY),
+    Kind.TIME: re.compile(_CLOCK),
+    Kind.TIMESTAMP: re.compile(f"{_DAY}([ T]{_CLOCK})?"),
+    Kind.INSTANT: re.compile(rf"{_DAY}([ T]{_CLOCK}([+-]\d\d:\d\d)?)?"),
+}
+_OFFSET = r"(:\d\d(?:\.\d+)?(?: [AP]M)?) ?(Z|[+-]\d\d(?::?\d\d)?)$"
+_OTHER_FORMATS = [
+    *("%m/%d/%Y", "%d-%b-%Y", "%m/%d/%Y %H:%M:%S", "%Y-%m-%d %H", "%Y-%m-%dT%H", "%Y-%m-%d %I:%M:%S %p"),
+    *("%a, %d %b %Y %H:%M:%S", "%a, %d %b %Y %H:%M:%S.%f", "%a, %d %b %Y %I:%M:%S %p"),
+]
+_ELEMENTS = {
+    "YYYY": "%Y",
+    "UUUU": "%Y",
+    "YY": "%y",
+    "MMMM": "%B",
+    "MON": "%b",
+    "MM": "%m",
+    "DD": "%d",
+    "DY": "%a",
+    "HH24": "%H",
+    "HH12": "%I",
+    "HH": "%H",
+    "AM": "%p",
+    "PM": "%p",
+    "MI": "%M",
+    "SS": "%S",
+}
+_OFFSETS = {"TZH:TZM": "{0}{1:02d}:{2:02d}", "TZHTZM": "{0}{1:02d}{2:02d}", "TZH": "{0}{1:02d}"}
+_PIECE = re.compile(rf'"[^"]*"|FF\d?|{"|".join([*_OFFSETS, *_ELEMENTS])}|.', re.IGNORECASE | re.DOTALL)
+
+FROM_EPOCH = Macro(
+    "from_epoch(x, scale)",
+    "make_timestamp(((x::DECIMAL(38, 6) * 1000000)::HUGEINT // (10 ** scale)::HUGEINT)::BIGINT)",
+    "TIMESTAMP",
+)
+# The clock in another zone. It stands in for a TIMESTAMP_TZ, whose offset DuckDB cannot keep.
+WALL_CLOCK = Macro("wall_clock(zone, instant)", "timezone(zone, instant)", "TIMESTAMP")
+# Digits count seconds, or the first smaller unit that gives a time within a thousand years.
+_EPOCH_TEXT = Macro(
+    "epoch_text(n)",
+    """make_timestamp(CASE WHEN abs(n) < 31536000000 THEN n * 1000000 WHEN abs(n) < 31536000000000 THEN n * 1000
+                           WHEN abs(n) < 31536000000000000 THEN n ELSE n // 1000 END)""",
+)
+_NO_OFFSET = Macro("no_offset(x)", rf"regexp_replace(trim(x), '{_OFFSET}', '\1')")
+_OFFSET_OF = Macro(
+    "offset_of(x)",
+    f"""coalesce(TIMESTAMPTZ '2000-01-01 00:00:00Z' - TRY_CAST(
+          '2000-01-01 00:00:00' || regexp_extract(trim(x), '{_OFFSET}', 2) AS TIMESTAMPTZ), INTERVAL 0 DAY)""",
+)
+_AUTO = Macro(
+    "auto_timestamp(x)",
+    rf"""coalesce(
+      CASE WHEN regexp_full_match(x, '\d{{4}}-[\d-]+([ T][\d:.]+)?') THEN TRY_CAST(x AS TIMESTAMP) END,
+      CASE WHEN regexp_full_match(x, '-?\d+') THEN {_EPOCH_TEXT}(TRY_CAST(x AS BIGINT))
+           WHEN regexp_matches(x, '\d{{4}}') THEN try_strptime(x, {_OTHER_FORMATS}) END)""",
+)
+_TIMESTAMP = Macro("timestamp(x)", f"list_transform([{_NO_OFFSET}(x)], lambda _t: {_AUTO}(_t))[1]")
+_INSTANT = Macro("instant(x, clock)", f"(clock - {_OFFSET_OF}(x))::TIMESTAMPTZ")
+_TIME = Macro(
+    "time(x)",
+    f"""coalesce(try_strptime(x, ['%I:%M:%S %p', '%I:%M %p', '%I:%M:%S.%f %p'])::TIME,
+                 TRY_CAST({_NO_OFFSET}(x) AS TIME), {_TIMESTAMP}(x)::TIME)""",
+)
+_DEFAULT_TEXT = Macro("timestamp_text(x)", "regexp_replace(strftime(x, '%Y-%m-%d %H:%M:%S.%f'), '000$', '')")
+_FRACTION = Macro("fraction(x, digits)", "left(strftime(x, '%f000'), digits)")
+_OFFSET_TEXT = Macro(
+    "offset_text(minutes, layout)",
+    "if(minutes = 0, 'Z', format(layout, if(minutes < 0, '-', '+'), abs(minutes) // 60, abs(minutes) % 60))",
+)
+ON_SOME_DAY = Macro("on_some_day(x)", "DATE '1970-01-01' + x", "TIMESTAMP")
+
+
+def is_plain(text: str, kind: Kind) -> bool:
+    """Whether DuckDB's cast reads the text as Snowflake does."""
+    return kind in _PLAIN and bool(_PLAIN[kind].fullmatch(text))
+
+
+def instant_of(node: exp.Expr) -> exp.Expr:
+    return bare(node).expressions[1] if WALL_CLOCK.made(bare(node)) else node
+
+
+def parse(text: exp.Expr, kind: Kind, model: str = "AUTO") -> exp.Expr:
+    """NULL if it cannot be read. A type without a zone drops the text's offset, and keeps its clock."""
+    if model.upper() == "AUTO":
+        clock = (_TIME if kind is Kind.TIME else _TIMESTAMP)(text)
+    else:
+        pieces = _PIECE.findall(model)
+        has_offset = any(piece.upper() in _OFFSETS for piece in pieces)
+        pattern = "".join(_directive(piece) for piece in pieces if piece.upper() not in _OFFSETS).strip()
+        # The fraction may have nine digits, or be missing.
+        patterns = dict.fromkeys([pattern, pattern.replace(".%n", "")])
+        source = _NO_OFFSET(text) if has_offset else text
+        attempts = [cast(call("try_strptime", source.copy(), it), "TIMESTAMP") for it in patterns]
+        clock = exp.Coalesce(this=attempts[0], expressions=attempts[1:])
+    return _INSTANT(text.copy(), clock) if kind is Kind.INSTANT else clock
+
+
+def _directive(piece: str) -> str:
+    if piece.upper().startswith("FF"):
+        return "%n"
+    literal = piece[1:-1] if len(piece) > 1 and piece.startswith('"') else piece
+    return _ELEMENTS.get(piece.upper()) or literal.replace("%", "%%")
+
+
+def default_text(node: exp.Expr, kind: Kind) -> exp.Expr:
+    text = _DEFAULT_TEXT(cast(node, "TIMESTAMP"))
+    has_zone = kind is Kind.INSTANT or WALL_CLOCK.made(bare(node))
+    return _joined([text, exp.Literal.string(" "), _offset_text(node, "TZHTZM")]) if has_zone else text
+
+
+def _offset_text(node: exp.Expr, element: str) -> exp.Expr:
+    if not WALL_CLOCK.made(bare(node)):
+        return exp.Literal.string("Z")
+    minutes = call("date_diff", "minute", cast(instant_of(node).copy(), "TIMESTAMP"), node.copy())
+    return _OFFSET_TEXT(minutes, _OFFSETS[element])
+
+
+def _joined(parts: list[exp.Expr]) -> exp.Expr:
+    return cast(reduce(lambda text, part: exp.DPipe(this=text, expression=part), parts), "VARCHAR")
+
+
+def formatted(node: exp.Expr, kind: Kind, model: str) -> exp.Expr:
+    moment = ON_SOME_DAY(node) if kind is Kind.TIME else cast(node, "TIMESTAMP")
+    parts, pattern = [], ""
+    for piece in _PIECE.findall(model):
+        if piece.upper().startswith(("FF", "TZH")):
+            parts += [call("strftime", moment.copy(), pattern)] if pattern else []
+            is_offset = piece.upper() in _OFFSETS
+            parts.append(
+                _offset_text(node, piece.upper()) if is_offset else _FRACTION(moment.copy(), int(piece[2:] or 9))
+            )
+            pattern = ""
+        else:
+            pattern += _directive(piece)
+    parts += [call("strftime", moment, pattern)] if pattern or not parts else []
+    return _joined(parts)

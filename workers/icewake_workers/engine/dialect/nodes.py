@@ -1,0 +1,86 @@
+"""Making the nodes of a DuckDB query."""
+
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from icewake_shared.errors import UnsupportedError
+from icewake_shared.syntax.trees import offset_of
+
+Argument = exp.Expr | str | int | None
+# A key of `meta`: the node's type, as DuckDB spells it.
+TYPE = "icewake_type"
+# What stands around a call and belongs to it.
+CLAUSES = (exp.Window, exp.WithinGroup, exp.Filter, exp.IgnoreNulls, exp.RespectNulls)
+
+
+def call(name: str, *arguments: Argument) -> exp.Expr:
+    """DuckDB's function of that name, whatever sqlglot would make of it."""
+    return exp.Anonymous(this=name, expressions=[exp.convert(argument) for argument in arguments])
+
+
+def typed(node: exp.Expr, type_sql: str) -> exp.Expr:
+    node.meta[TYPE] = type_sql
+    return node
+
+
+def cast(node: exp.Expr, type_sql: str, safe: bool = False) -> exp.Expr:
+    """DuckDB's own cast."""
+    to = exp.DataType(this=exp.DType.USERDEFINED, kind=type_sql)
+    return typed((exp.TryCast if safe else exp.Cast)(this=node, to=to), type_sql)
+
+
+def rewrite(node: exp.Expr, change: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+    """Put in a node's place something that may hold the node itself."""
+    parent, key, index = node.parent, node.arg_key, node.index
+    assert parent is not None
+    assert key is not None
+    changed = change(node)
+    if changed is not node:
+        parent.set(key, changed, index)
+    return changed
+
+
+def bare(node: exp.Expr) -> exp.Expr:
+    """Without its brackets. A subquery keeps them."""
+    while isinstance(node, exp.Paren):
+        node = node.this
+    return node
+
+
+def text_of(node: exp.Expr) -> str | None:
+    node = bare(node)
+    return node.name if node.is_string or isinstance(node, exp.RawString) else None
+
+
+def constant(node: exp.Expr, what: str) -> str:
+    if (text := text_of(node)) is None:
+        raise UnsupportedError(f"{what} must be a constant in single quotes.", offset=offset_of(node))
+    return text
+
+
+def whole_number(node: exp.Expr, what: str) -> int:
+    if not bare(node).is_int:
+        raise UnsupportedError(f"{what} must be a constant whole number.", offset=offset_of(node))
+    return int(bare(node).to_py())
+
+
+def flag(node: exp.Expr, what: str) -> bool:
+    if not isinstance(bare(node), exp.Boolean):
+        raise UnsupportedError(f"{what} must be TRUE or FALSE.", offset=offset_of(node))
+    return bool(bare(node).this)
+
+
+def has_clause(node: exp.Expr) -> bool:
+    return isinstance(node.parent, CLAUSES) and node.arg_key == "this"
+
+
+def with_clauses_of(original: exp.Expr, aggregate: exp.Expr) -> exp.Expr:
+    """Another aggregate under the same FILTER and OVER. WITHIN GROUP is the caller's to carry over."""
+    while has_clause(original) and original.parent:
+        original = original.parent
+        if not isinstance(original, exp.WithinGroup):
+            clause = original.copy()
+            clause.set("this", aggregate)
+            aggregate = clause
+    return aggregate

@@ -1,0 +1,108 @@
+"""Object functions. What they build is a VARIANT, with its keys in order."""
+
+from functools import partial
+
+from sqlglot import exp
+
+from icewake_shared.errors import SqlError, UnsupportedError
+from icewake_shared.syntax.trees import offset_of
+from icewake_workers.engine.dialect.arrays import ITEMS
+from icewake_workers.engine.dialect.convert import ENTRY, OBJECT, convert, to_object, to_text, to_variant
+from icewake_workers.engine.dialect.kinds import Kind
+from icewake_workers.engine.dialect.macros import FAIL, Macro
+from icewake_workers.engine.dialect.nodes import call, cast
+from icewake_workers.engine.dialect.rules import Rules
+from icewake_workers.engine.dialect.scope import Scope
+
+RULES = Rules()
+
+_ENTRIES = Macro(
+    "entries(x)",
+    f"list_transform(list_zip(json_keys(x), json_extract(x, '$.*')), lambda _e: {ENTRY}(_e[1], _e[2]))",
+)
+_IF_OBJECT = Macro("if_object(x, result)", "CASE WHEN json_type(x) = 'OBJECT' THEN result END")
+_KEYS = Macro("keys(x)", f"{_IF_OBJECT}(x, list_sort(json_keys(x)))")
+_SELECTED = Macro(
+    "selected(x, names, wanted)",
+    f"{_IF_OBJECT}(x, {OBJECT}(list_filter({_ENTRIES}(x), lambda _e: list_contains(names, _e.key) = wanted), true))",
+    "JSON",
+)
+_INSERTED = Macro(
+    "inserted(x, k, v, may_replace)",
+    f"""CASE WHEN NOT may_replace AND list_contains(json_keys(x), k)
+             THEN {FAIL}('The object already has the key ' || k || '. Give OBJECT_INSERT a fourth argument, TRUE')::JSON
+             ELSE {_IF_OBJECT}(x, {OBJECT}(list_append(
+               list_filter({_ENTRIES}(x), lambda _e: _e.key IS DISTINCT FROM k), {ENTRY}(k, v)), false)) END""",
+    "JSON",
+)
+
+
+def _construct(keep_nulls: bool, scope: Scope, *arguments: exp.Expr) -> exp.Expr:
+    if len(arguments) == 1 and arguments[0].is_star:
+        return _from_row(scope, arguments[0], keep_nulls)
+    if len(arguments) % 2:
+        raise SqlError("OBJECT_CONSTRUCT takes keys and values in pairs.", offset=offset_of(arguments[0]))
+    return to_object(scope, list(zip(arguments[::2], arguments[1::2], strict=True)), keep_nulls)
+
+
+def _from_row(scope: Scope, star: exp.Expr, keep_nulls: bool) -> exp.Expr:
+    """Snowflake holds unquoted names in upper case, and the paths of a pasted query expect that."""
+    options = (star.this if isinstance(star, exp.Column) else star).args
+    if any(value for key, value in options.items() if key != "except_"):
+        raise UnsupportedError("In an object, * takes only EXCLUDE.", offset=offset_of(star))
+    keys = [
+        (it.name.upper() if it.name.isidentifier() and it.name.islower() else it.name, it) for it in scope.star(star)
+    ]
+    return to_object(scope, [(exp.Literal.string(key), column) for key, column in keys], keep_nulls)
+
+
+RULES.function("OBJECT_CONSTRUCT")(partial(_construct, False))
+RULES.function("OBJECT_CONSTRUCT_KEEP_NULL")(partial(_construct, True))
+
+
+@RULES.on(exp.StarMap)
+def _star_literal(scope: Scope, node: exp.StarMap) -> exp.Expr:
+    return _from_row(scope, node.this, keep_nulls=False)
+
+
+@RULES.on(exp.Struct)
+def _literal(scope: Scope, node: exp.Struct) -> exp.Expr | None:
+    if len(node.expressions) == 1 and node.expressions[0].is_star:
+        return _from_row(scope, node.expressions[0], keep_nulls=False)
+    return None if node.expressions else to_variant(scope, node)
+
+
+@RULES.function("OBJECT_KEYS")
+def _keys(scope: Scope, value: exp.Expr) -> exp.Expr:
+    return _KEYS(to_variant(scope, value))
+
+
+@RULES.function("OBJECT_INSERT")
+def _insert(scope: Scope, into: exp.Expr, key: exp.Expr, value: exp.Expr, update: exp.Expr | None = None) -> exp.Expr:
+    may_replace = convert(scope, update, "BOOLEAN") if update else False
+    return _INSERTED(to_variant(scope, into), to_text(scope, key), to_variant(scope, value), may_replace)
+
+
+def _select(wanted: bool, scope: Scope, value: exp.Expr, first: exp.Expr, *more: exp.Expr) -> exp.Expr:
+    if not more and scope.kind(first) in (Kind.LIST, Kind.VARIANT):
+        names = cast(call("to_json", ITEMS(to_variant(scope, first))), "VARCHAR[]")
+    else:
+        names = call("list_value", *(to_text(scope, key) for key in (first, *more)))
+    return _SELECTED(to_variant(scope, value), names, wanted)
+
+
+RULES.function("OBJECT_PICK")(partial(_select, True))
+RULES.function("OBJECT_DELETE")(partial(_select, False))
+
+
+@RULES.function("TO_OBJECT")
+def _to_object(scope: Scope, value: exp.Expr) -> exp.Expr:
+    return _ONLY_OBJECT(to_variant(scope, value))
+
+
+_ONLY_OBJECT = Macro(
+    "only_object(x)",
+    f"""CASE WHEN json_type(x) = 'OBJECT' THEN x
+             WHEN json_type(x) != 'NULL' THEN {FAIL}(left(x::VARCHAR, 80) || ' is not an object')::JSON END""",
+    "JSON",
+)

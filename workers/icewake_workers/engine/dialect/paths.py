@@ -1,0 +1,138 @@
+"""Reaching into things: `v:a.b`, `v[0]`, GET and `$1`. VARIANT values are JSON in DuckDB."""
+
+from functools import partial
+
+from sqlglot import exp
+
+from icewake_shared.errors import SqlError, UnsupportedError
+from icewake_shared.syntax.trees import offset_of
+from icewake_workers.engine.dialect.convert import UNQUOTED, convert, to_text, to_variant
+from icewake_workers.engine.dialect.kinds import NESTED, NUMBERS, Kind
+from icewake_workers.engine.dialect.macros import Macro
+from icewake_workers.engine.dialect.nodes import call, cast, typed
+from icewake_workers.engine.dialect.rules import Rules
+from icewake_workers.engine.dialect.scope import Scope
+
+RULES = Rules()
+
+POINTER = Macro("pointer(name)", "'/' || replace(replace(name, '~', '~0'), '/', '~1')")
+_MEMBER = Macro("member(x, name)", f"json_extract(x, {POINTER}(name))", "JSON")
+_ITEM = Macro("item(x, i)", "json_extract(x, '$[' || nullif(greatest(i, -1), -1) || ']')", "JSON")
+_ELEMENT = Macro("element(x, i)", "list_extract(x, greatest(i + 1, 0))")
+_PARSE = Macro("parse_json(x)", "json(nullif(trim(x), ''))", "JSON")
+_TRY_PARSE = Macro("try_parse_json(x)", "json(TRY_CAST(x AS JSON))", "JSON")
+_STRIP_NULL = Macro("strip_null(x)", "CASE WHEN json_type(x) != 'NULL' THEN x END", "JSON")
+_TYPE = Macro(
+    "type_name(x)",
+    r"""CASE json_type(x) WHEN 'NULL' THEN 'NULL_VALUE' WHEN 'UBIGINT' THEN 'INTEGER' WHEN 'BIGINT' THEN 'INTEGER'
+          WHEN 'DOUBLE' THEN CASE WHEN regexp_full_match(x::VARCHAR, '-?\d+(\.0+)?') THEN 'INTEGER'
+                                  WHEN regexp_full_match(x::VARCHAR, '[-.\d]+') THEN 'DECIMAL' ELSE 'DOUBLE' END
+          ELSE json_type(x) END""",
+    "VARCHAR",
+)
+_HAS_TYPE = Macro("has_type(x, names)", f"list_contains(split(names, ' '), {_TYPE}(x))", "BOOLEAN")
+_IF_TYPE = Macro("if_type(x, names)", f"CASE WHEN {_HAS_TYPE}(x, names) THEN x END", "JSON")
+# By the name after IS_ or AS_: the types that pass, and what AS_ returns.
+_TESTS = {
+    "ARRAY": ("ARRAY", "JSON"),
+    "OBJECT": ("OBJECT", "JSON"),
+    "BOOLEAN": ("BOOLEAN", "BOOLEAN"),
+    "INTEGER": ("INTEGER", "BIGINT"),
+    **dict.fromkeys(("VARCHAR", "CHAR"), ("VARCHAR", "VARCHAR")),
+    **dict.fromkeys(("DECIMAL", "NUMBER"), ("INTEGER DECIMAL", "DECIMAL(38,0)")),
+    **dict.fromkeys(("DOUBLE", "REAL"), ("INTEGER DECIMAL DOUBLE", "DOUBLE")),
+}
+
+
+@RULES.on(exp.Bracket, exp.GetExtract)
+def _subscript(scope: Scope, node: exp.Expr) -> exp.Expr | None:
+    value, (index, *more) = node.this, node.expressions or [node.expression]
+    kind, by_number = scope.kind(value), scope.kind(index) in NUMBERS
+    if more or isinstance(index, exp.Slice):
+        raise UnsupportedError("A subscript takes one value. Use ARRAY_SLICE.", offset=offset_of(node))
+    if kind is Kind.LIST:
+        return _ELEMENT(value, convert(scope, index, "BIGINT"))
+    if kind is Kind.MAP or (kind is Kind.STRUCT and index.is_string):
+        return call("map_extract_value" if kind is Kind.MAP else "struct_extract", value, index)
+    value = to_variant(scope, value)
+    return _ITEM(value, convert(scope, index, "BIGINT")) if by_number else _MEMBER(value, to_text(scope, index))
+
+
+@RULES.on(exp.Dot)
+def _member(scope: Scope, node: exp.Dot) -> exp.Expr | None:
+    if isinstance(node.expression, exp.Identifier) and scope.kind(node.this) is Kind.VARIANT:
+        return _MEMBER(node.this, node.expression.name)
+    return None
+
+
+@RULES.on(exp.JSONExtract)
+def _path(scope: Scope, node: exp.JSONExtract) -> exp.Expr:
+    value = to_variant(scope, node.this) if scope.kind(node.this) in NESTED else node.this
+    return follow(value, node.expression)
+
+
+def follow(value: exp.Expr, path: exp.Expr) -> exp.Expr:
+    if not isinstance(path, exp.JSONPath):
+        return _AT_PATH(value, path)
+    spelled = "$"
+    for step in path.expressions:
+        if isinstance(step, exp.JSONPathKey | exp.JSONPathSubscript) and isinstance(step.this, str | int):
+            escaped = str(step.this).replace("\\", "\\\\").replace('"', '\\"')
+            spelled += f'."{escaped}"' if isinstance(step.this, str) else f"[{step.this}]"
+        elif not isinstance(step, exp.JSONPathRoot):
+            raise UnsupportedError("A path takes names and whole numbers. Use FLATTEN.", offset=offset_of(value))
+    return typed(call("json_extract", value, spelled), "JSON")
+
+
+_AT_PATH = Macro("at_path(x, p)", "json_extract(x, CASE WHEN p LIKE '[%' THEN '$' ELSE '$.' END || p)", "JSON")
+
+
+@RULES.on(exp.ParseJSON)
+def _parse_json(scope: Scope, node: exp.ParseJSON) -> exp.Expr:
+    return (_TRY_PARSE if node.args.get("safe") else _PARSE)(to_text(scope, node.this))
+
+
+@RULES.on(exp.JSONFormat)
+def _to_json(scope: Scope, node: exp.JSONFormat) -> exp.Expr:
+    return cast(to_variant(scope, node.this), "VARCHAR")
+
+
+@RULES.on(exp.JSONExtractScalar)
+def _extract_text(scope: Scope, node: exp.JSONExtractScalar) -> exp.Expr:
+    return UNQUOTED(follow(node.this, node.expression))
+
+
+@RULES.function("TYPEOF")
+def _typeof(scope: Scope, value: exp.Expr) -> exp.Expr:
+    return _TYPE(to_variant(scope, value))
+
+
+@RULES.function("STRIP_NULL_VALUE")
+def _strip_null_value(scope: Scope, value: exp.Expr) -> exp.Expr:
+    return _STRIP_NULL(to_variant(scope, value))
+
+
+def _is(names: str, scope: Scope, value: exp.Expr) -> exp.Expr:
+    return _HAS_TYPE(to_variant(scope, value), names)
+
+
+def _as(names: str, type_sql: str, scope: Scope, value: exp.Expr) -> exp.Expr:
+    return convert(scope, _IF_TYPE(to_variant(scope, value), names), type_sql)
+
+
+RULES.function("IS_NULL_VALUE")(partial(_is, "NULL_VALUE"))
+for _name, (_names, _type) in _TESTS.items():
+    RULES.function(f"IS_{_name}")(partial(_is, _names))
+    RULES.function(f"AS_{_name}")(partial(_as, _names, _type))
+
+
+@RULES.on(exp.Parameter, exp.Column)
+def _by_position(scope: Scope, node: exp.Parameter | exp.Column) -> exp.Expr | None:
+    """`$1` and `t.$1`."""
+    position = node.this if isinstance(node, exp.Column) else node
+    if not isinstance(position, exp.Parameter) or isinstance(node.parent, exp.Column):
+        return None
+    columns = scope.star(exp.Column(this=exp.Star(), table=node.args.get("table")))
+    if not 0 < int(position.name) <= len(columns):
+        raise SqlError(f"There is no column ${position.name}: FROM has {len(columns)}.", offset=offset_of(node))
+    return columns[int(position.name) - 1]

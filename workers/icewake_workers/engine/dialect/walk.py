@@ -1,0 +1,146 @@
+"""The order of translation: whatever a name refers to comes before the name, and operands before their operator."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from sqlglot import exp
+
+from icewake_workers.engine.dialect import flatten
+from icewake_workers.engine.dialect.nodes import CLAUSES, cast, has_clause, rewrite, typed
+from icewake_workers.engine.dialect.rules import Key, Rule, Rules
+from icewake_workers.engine.dialect.scope import Scope, Source
+
+_QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
+_FIRST = ("with_", "from_", "joins", "laterals", "expressions")
+
+
+class Translator:
+    def __init__(self, tables: Iterable[Rules]) -> None:
+        self._rules: dict[Key, list[Rule]] = defaultdict(list)
+        for table in tables:
+            for key, rule in table.entries:
+                self._rules[key].append(rule)
+
+    def query(self, outer: Scope, query: exp.Expr) -> None:
+        scope = outer.inner()
+        self._ctes(scope, query)
+        if isinstance(query, exp.Select):
+            self._select(scope, query)
+        elif isinstance(query, _QUERIES):
+            self._compound(scope, query)
+        else:
+            self._parts(scope, query)
+
+    def _ctes(self, scope: Scope, query: exp.Expr) -> None:
+        clause = query.args.get("with_")
+        for cte in clause.expressions if clause else ():
+            name, before = cte.alias.lower(), scope.so_far()
+            own = before.inner()
+            if clause and clause.args.get("recursive") and isinstance(cte.this, exp.Union):
+                own.ctes[name] = _Named(cte, before, cte.this.left)
+            self.query(own, cte.this)
+            scope.ctes[name] = own.ctes.get(name) or _Named(cte, before, cte.this)
+
+    def _compound(self, scope: Scope, query: exp.Expr) -> None:
+        arms = [query.args[key] for key in ("expression", "this") if query.args.get(key)]
+        while arms:  # a loop, as a UNION may have a thousand arms
+            arm = arms.pop()
+            if isinstance(arm, exp.SetOperation) and not arm.args.get("with_"):
+                arms += [arm.right, arm.left]
+            else:
+                self.query(scope, arm)
+        if order := query.args.get("order"):
+            result = exp.Subquery(this=query.this.copy())
+            scope.sources.append(Source("", scope.so_far(), result))
+            self._expression(scope, order)
+
+    def _select(self, scope: Scope, select: exp.Select) -> None:
+        if clause := select.args.get("from_"):
+            self._source(scope, clause.this)
+        self._joins(scope, select)
+        for output in list(select.expressions):
+            self._expression(scope, output)
+            if isinstance(output, exp.Alias):
+                scope.aliases.setdefault(output.alias.lower(), output.this)
+        self._parts(scope, select, *_FIRST)
+        flatten.hide_row_numbers(scope, select)
+
+    def _joins(self, scope: Scope, owner: exp.Expr) -> None:
+        for lateral in list(owner.args.get("laterals") or ()):
+            self._source(scope, lateral)
+        for join in owner.args.get("joins") or ():
+            self._source(scope, join.this)
+            self._parts(scope, join, "this")
+
+    def _source(self, scope: Scope, node: exp.Expr) -> None:
+        before = scope.so_far()
+        if isinstance(node, exp.Subquery) and not node.alias and not isinstance(node.this, _QUERIES):
+            self._source(scope, node.this)  # a bracketed join
+        else:
+            if isinstance(node, exp.Subquery):
+                self.query(before, node.this)
+            else:
+                self._parts(before, node, "joins", "laterals", "pivots")
+            node = flatten.expand(scope, node)
+            pivots = node.args.get("pivots") or ()
+            for pivot in pivots:
+                self._pivot(before, node, pivot)
+            name = pivots[-1].alias if pivots else node.alias or (node.name if isinstance(node, exp.Table) else "")
+            scope.sources.append(Source(name, scope.so_far(), node))
+        self._joins(scope, node)
+
+    def _pivot(self, before: Scope, source: exp.Expr, pivot: exp.Pivot) -> None:
+        """Its aggregates must stay single calls, so only their arguments are translated."""
+        scope, plain = before.inner(), source.copy()
+        plain.set("pivots", None)
+        scope.sources.append(Source(plain.alias, before, plain))
+        for aggregate in pivot.expressions:
+            self._parts(scope, aggregate.unalias())
+        for values in pivot.fields:
+            self._parts(scope, values)
+
+    def _parts(self, scope: Scope, node: exp.Expr, *skipped: str) -> None:
+        for part in list(node.iter_expressions()):
+            if part.arg_key not in skipped:
+                self._expression(scope, part)
+
+    def _expression(self, scope: Scope, root: exp.Expr) -> None:
+        for node in reversed(list(root.walk(prune=lambda node: isinstance(node, (*_QUERIES, exp.Lambda))))):
+            if isinstance(node, _QUERIES):
+                self.query(scope, node)
+            elif not has_clause(node):
+                self._apply(scope, node)
+
+    def _apply(self, scope: Scope, whole: exp.Expr) -> None:
+        """A rule for a call replaces it together with its OVER and WITHIN GROUP."""
+        node, parent, key, index = whole, whole.parent, whole.arg_key, whole.index
+        while isinstance(node, CLAUSES):
+            node = node.this
+        if isinstance(function := node.args.get("expression"), exp.Lambda):
+            self._lambda(scope, node.this, function)
+        for rule in self._rules.get(node.name.upper() if isinstance(node, exp.Anonymous) else type(node), ()):
+            if (replacement := rule(scope, node)) is not None and parent and key:
+                parent.set(key, replacement, index)
+                return
+
+    def _lambda(self, scope: Scope, array: exp.Expr, function: exp.Lambda) -> None:
+        """FILTER and TRANSFORM: the variable has the type of the array's elements."""
+        element = scope.type(array).element.sql
+        if not element:
+            rewrite(array, lambda it: cast(it, "JSON[]"))
+        names = {variable.name for variable in function.expressions}
+        for name in function.this.find_all(exp.Identifier):
+            if name.name in names and not isinstance(name.parent, exp.Column | exp.PropertyEQ):
+                typed(name, element or "JSON")
+        self._expression(scope, function.this)
+
+
+class _Named(Source):
+    """A WITH query, whose body may not be translated yet when this is made."""
+
+    def __init__(self, cte: exp.CTE, scope: Scope, body: exp.Expr) -> None:
+        super().__init__(cte.alias, scope, body)
+        self._alias = cte.args["alias"]
+
+    def _as_relation(self) -> exp.Expr:
+        return exp.Subquery(this=self.node.copy(), alias=self._alias.copy())
