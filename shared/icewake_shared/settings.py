@@ -2,7 +2,9 @@
 
 import difflib
 import os
+import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,10 @@ from icewake_shared.text import decode
 DEFAULT_HOME = ".icewake"
 FILE_NAME = "icewake.toml"
 _MIN_MEMORY = 64 * 10**6
+_SIZE = re.compile(r"\s*\d*\.?\d+\s*[a-zA-Z]*\s*")
+_OTHER_VARIABLES = ("ICEWAKE_DEBUG", "ICEWAKE_USER_HOME")
+# Text pasted from a web page has these in place of spaces.
+_STRING_OR_ODD_SPACE = re.compile(r"""("(?:[^"\\\n]|\\.)*+"|'[^'\n]*')|[\u00a0\u2007\u202f]""")
 
 # A value, and where it came from.
 _Given = dict[str, tuple[Any, str]]
@@ -33,6 +39,20 @@ class Settings(BaseModel):
     lease_seconds: float = Field(30, gt=0, le=86_400)
     poll_seconds: float = Field(0.25, gt=0, le=3_600)
     tenant: str = Field("default", pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")
+
+    @field_validator("ray_min_bytes", "memory_limit", mode="before")
+    @classmethod
+    def _is_one_size(cls, size: object) -> object:
+        if not _SIZE.fullmatch(str(size)):  # pydantic would read 1,5GB as 1 byte
+            raise ValueError("give a size with its unit, as in 2GB or 1.5GB")
+        return size
+
+    @field_validator("lease_seconds", "poll_seconds", mode="before")
+    @classmethod
+    def _is_no_boolean(cls, seconds: object) -> object:
+        if isinstance(seconds, bool):
+            raise ValueError("give a number of seconds")
+        return seconds
 
     @field_validator("redis_url")
     @classmethod
@@ -55,12 +75,37 @@ class Settings(BaseModel):
 
 def load_settings(**flags: Any) -> Settings:
     """The settings of a home. A flag that is None counts as not given."""
+    return _validate(_gather(flags, _from_file))
+
+
+def sources(**flags: Any) -> _Given:
+    """Each setting that is given, unchecked, and where. A file that cannot be read gives none."""
+
+    def from_file(path: Path) -> _Given:
+        try:
+            return _from_file(path)
+        except ConfigError:
+            return {}
+
+    return _gather(flags, from_file)
+
+
+def unknown_variables() -> dict[str, str]:
+    """The ICEWAKE_* variables that mean nothing, each with a hint."""
+    known = [*map(_variable, Settings.model_fields), *_OTHER_VARIABLES]
+    unknown = sorted(name for name in os.environ if name.upper().startswith("ICEWAKE_") and name not in known)
+    close = {name: difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.8) for name in unknown}
+    return {name: f"Did you mean {found[0]}?" if found else "Unset it." for name, found in close.items()}
+
+
+def _gather(flags: dict[str, Any], from_file: Callable[[Path], _Given]) -> _Given:
     given = _from_environment() | {
         name: (value, f"the {name} option") for name, value in flags.items() if value is not None
     }
-    home = Path(given.get("home", (DEFAULT_HOME, ""))[0]).expanduser().resolve()
+    written, origin = given.get("home", (DEFAULT_HOME, "the default"))
+    home = Path(os.path.realpath(os.path.expanduser(written)))
     running = {name: (value, "icewake up") for name, value in local_cluster.running(home).items()}
-    return _validate(running | _from_file(home / FILE_NAME) | given | {"home": (home, "")})
+    return running | from_file(home / FILE_NAME) | given | {"home": (home, origin)}
 
 
 def settings_without_home() -> Settings:
@@ -78,7 +123,8 @@ def _from_environment() -> _Given:
 
 def _from_file(path: Path) -> _Given:
     try:
-        values = tomllib.loads(decode(path.read_bytes(), str(path)))
+        text = decode(path.read_bytes(), str(path))
+        values = tomllib.loads(_STRING_OR_ODD_SPACE.sub(lambda found: found[1] or " ", text))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:
@@ -108,4 +154,6 @@ def _validate(given: _Given) -> Settings:
         reason = problem["msg"].removeprefix("Value error, ")
         if problem["type"].startswith("byte_size"):
             reason = "give a size with its unit, as in 2GB"
+        elif name == "tenant":
+            reason = "a tenant is up to 63 lower-case letters, digits, _ and -, and starts with a letter or digit"
         raise ConfigError(f"Cannot use {given[name][1]}: {reason[0].lower()}{reason[1:]}.") from None

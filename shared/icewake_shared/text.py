@@ -1,6 +1,7 @@
 """Reading text files as people's editors save them."""
 
 import codecs
+import os
 
 from icewake_shared.errors import ConfigError
 
@@ -17,4 +18,17 @@ def decode(data: bytes, what: str) -> str:
         raise ConfigError(f"{what} is not UTF-8 text: line {line} has a stray byte. Save it as UTF-8.") from None
     if "\0" in text:
         raise ConfigError(f"{what} is not UTF-8 text: it holds NUL bytes. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return plain_lines(text)
+
+
+def from_argument(text: str) -> str:
+    """Under an ASCII locale, Python leaves a command line's other bytes undecoded."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return decode(os.fsencode(text), "The SQL")
+    return text
+
+
+def plain_lines(text: str) -> str:
+    return text.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n").replace("\r", "\n")
