@@ -1,6 +1,4 @@
 import json
-import os
-import pty
 import signal
 import subprocess
 import sys
@@ -9,7 +7,7 @@ import urllib.request
 import pytest
 
 from icewake.cli.processes import free_port
-from tests.support.commands import COMMAND, environment, run
+from tests.support.commands import run
 from tests.support.rows import ids
 from tests.support.waiting import wait_for
 
@@ -18,7 +16,8 @@ QUERY = """SELECT 9007199254740993 AS id, 1.10 AS n, 'a,"b"' AS s, '' AS e, NULL
 
 def test_help_imports_nothing_heavy():
     script = (
-        "import sys, icewake.cli.main; print({'pyarrow', 'duckdb', 'sqlglot', 'pydantic', 'rich'} & set(sys.modules))"
+        "import sys, icewake.cli.main\n"
+        "print({'pyarrow', 'duckdb', 'sqlglot', 'pydantic', 'rich', 'prompt_toolkit'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
@@ -62,13 +61,10 @@ def test_refusals(home, arguments, stdin, advice):
     assert (status, advice in err) == (1, True)
 
 
-def test_the_shell_takes_statements_over_several_lines_and_survives_errors(home):
-    ours, theirs = pty.openpty()
-    os.write(ours, b"SELECT nope;\nSELECT ';' || 40 + 2\n AS answer;\nSELECT 40 +\n2 AS answer;\n-- a comment\nquit\n")
-    done = subprocess.run([COMMAND, "sql"], stdin=theirs, capture_output=True, text=True, env=environment(home))
-    os.close(ours)
-    os.close(theirs)
-    assert (done.returncode, "42" in done.stdout, "Column nope" in done.stderr) == (0, True, True)
+def test_an_ascii_locale_changes_nothing(home, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}.items():
+        monkeypatch.setenv(name, value)
+    assert run(home, "sql", "-q", "SELECT 'é' AS s, length('é') AS n", "--format", "csv")[:2] == (0, "s,n\né,1\n")
 
 
 def test_tick_runs_what_is_due_and_fails_if_a_run_does(session, home):

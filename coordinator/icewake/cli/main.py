@@ -1,19 +1,20 @@
 """The commands and their flags."""
 
+import io
 import logging
-import os
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from icewake_shared.errors import IcewakeError, redact
+from icewake.cli import STYLES
 
 if TYPE_CHECKING:
     from icewake_shared.settings import Settings
 
 DEFAULT_PORT = 8480
+_INTERRUPTED = 130  # as shells report Ctrl-C
 _SETTINGS = {
     "home": "The folder for state, settings and the default catalog.  [default: ./.icewake]",
     "catalog": "A catalog named in .pyiceberg.yaml.",
@@ -37,13 +38,17 @@ def _with_settings(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def _flags() -> dict[str, Any]:
+    return dict(click.get_current_context().meta.get("flags", {}))
+
+
 def _settings() -> "Settings":
     """Call this before importing the session: pyiceberg reads its file on import, and quotes it if it is malformed."""
     from icewake_shared.settings import load_settings
     from icewake_workers.lake.configuration import read_configuration
 
     read_configuration()
-    return load_settings(**click.get_current_context().meta.get("flags", {}))
+    return load_settings(**_flags())
 
 
 def _log_as_a_service() -> None:
@@ -72,9 +77,7 @@ def demo(cluster: bool) -> None:
 @cli.command()
 @click.option("-q", "--query", help="The SQL to run.")
 @click.option("-f", "--file", type=click.File("rb"), help="A script to run.")
-@click.option(
-    "--format", "style", type=click.Choice(["table", "csv", "json", "jsonl"]), default="table", show_default=True
-)
+@click.option("--format", "style", type=click.Choice(STYLES), default="table", show_default=True)
 @_with_settings
 def sql(query: str | None, file: BinaryIO | None, style: str) -> None:
     """Run SQL from -q, -f or standard input. On a terminal, open a shell.
@@ -86,12 +89,20 @@ def sql(query: str | None, file: BinaryIO | None, style: str) -> None:
     settings = _settings()
     from icewake.cli import scripts
     from icewake.session import Session
+    from icewake_shared.text import from_argument
 
     with Session(settings) as session:
         if query is None and file is None and sys.stdin.isatty():
-            scripts.shell(session, style)
-        else:
-            scripts.run(session, scripts.read(file or sys.stdin.buffer) if query is None else query, style)
+            from icewake.cli.shell.loop import Shell
+
+            Shell(session, settings.home, style).run()
+            return
+        script = scripts.read(file or sys.stdin.buffer) if query is None else from_argument(query)
+        try:
+            scripts.run(session, script, style, show_each=style == "table")
+        except KeyboardInterrupt:
+            click.echo(f"\n{scripts.CANCELLED}", err=True)
+            sys.exit(_INTERRUPTED)
 
 
 @cli.command()
@@ -146,17 +157,42 @@ def up(port: int | None) -> None:
     run_until_stopped(settings, port)
 
 
+@cli.group()
+def task() -> None:
+    """Look at tasks."""
+
+
+@task.command()
+@click.argument("name", required=False)
+@_with_settings
+def graph(name: str | None) -> None:
+    """Draw every task graph as a tree, or the graph that the task NAME is in."""
+    settings = _settings()
+    from icewake.cli.task_graph import show_graphs
+    from icewake.session import Session
+
+    with Session(settings) as session:
+        show_graphs(session, name)
+
+
+@cli.command()
+@click.option("--timeout", type=click.IntRange(1, 3600), default=30, show_default=True, help="Seconds for each check.")
+@_with_settings
+def doctor(timeout: int) -> None:
+    """Check the settings and every part that they name. It changes nothing, and exits with 1 if a check fails."""
+    from icewake.cli.doctor.report import run_doctor
+
+    sys.exit(run_doctor(_flags(), timeout))
+
+
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a locale that lacks a character must not fail a result
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
         cli(prog_name="icewake")
-    except IcewakeError as error:
-        from icewake.cli.render import show_error
-
-        show_error(error)
-        sys.exit(1)
     except Exception as error:
-        if os.environ.get("ICEWAKE_DEBUG"):
-            raise
-        reason = redact(f"{type(error).__name__}: {error}")
-        click.echo(f"Internal error: {reason}\nThis is a fault in Icewake. ICEWAKE_DEBUG=1 shows where.", err=True)
+        from icewake.cli.render import show_fault
+
+        show_fault(error)
         sys.exit(1)

@@ -4,8 +4,10 @@ import datetime as dt
 import itertools
 import json
 import math
+import os
 import re
 import sys
+import traceback
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -15,7 +17,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from icewake_shared.errors import IcewakeError
+from icewake_shared.errors import IcewakeError, redact
 
 if TYPE_CHECKING:
     from icewake.result import Result
@@ -27,7 +29,7 @@ _NARROWEST_COLUMN = 10
 _RUN_COLUMNS = ("name", "state", "rows_written", "executor", "error_message")
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A value must not be able to drive the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
@@ -82,7 +84,7 @@ def show(result: "Result", style: str) -> None:
             sys.stdout.writelines((",\n " if index else "") + line for index, line in enumerate(objects))
             sys.stdout.write("]\n")
     elif result.message is not None:
-        print(_printable(result.message))
+        print(printable(result.message))
     else:
         # Every row is shown, a page at a time: those of CONSUME STREAM cannot be asked for again.
         rows = iter(result)
@@ -94,9 +96,9 @@ def show(result: "Result", style: str) -> None:
 def show_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     console = Console(highlight=False)
     cells = [
-        [Text("NULL", "dim") if value is None else Text(_printable(as_text(value))) for value in row] for row in rows
+        [Text("NULL", "dim") if value is None else Text(printable(as_text(value))) for value in row] for row in rows
     ]
-    headers = [Text(_printable(name)) for name in columns]
+    headers = [Text(printable(name)) for name in columns]
     if not console.is_terminal:
         console.width = 1_000_000  # a file or a pipe has no edge to fold at
     elif rows and sum(max(header.cell_len, _NARROWEST_COLUMN) + 3 for header in headers) > console.width:
@@ -121,11 +123,21 @@ def show_runs(runs: Sequence[dict[str, Any]]) -> None:
     show_table(_RUN_COLUMNS, [[run[name] for name in _RUN_COLUMNS] for run in runs])
 
 
-def show_error(error: IcewakeError) -> None:
+def show_fault(error: Exception) -> None:
+    if isinstance(error, IcewakeError):
+        _show_error(error)
+    elif os.environ.get("ICEWAKE_DEBUG"):
+        traceback.print_exception(error)
+    else:
+        reason = printable(redact(f"{type(error).__name__}: {error}"))
+        print(f"Internal error: {reason}\nThis is a fault in Icewake. ICEWAKE_DEBUG=1 shows where.", file=sys.stderr)
+
+
+def _show_error(error: IcewakeError) -> None:
     lines = [f"Error [{error.code}]: {error}"]
     if error.source_line and error.column:
         start = max(0, error.column - 1 - _EXCERPT // 2)
         excerpt = error.source_line[start : start + _EXCERPT].replace("\t", " ")
         lines += [f"  {excerpt}", "  " + " " * (error.column - 1 - start) + "^"]
     sys.stdout.flush()
-    print(_printable("\n".join(lines)), file=sys.stderr)
+    print(printable("\n".join(lines)), file=sys.stderr)

@@ -1,16 +1,16 @@
-"""`icewake sql`: running a script, and the shell."""
+"""`icewake sql`: reading a script, and running it."""
 
-from contextlib import suppress
 from typing import BinaryIO
 
-from icewake.cli import render
-from icewake.session import Session
-from icewake_shared.errors import IcewakeError, LimitError, SqlError
-from icewake_shared.syntax.tokens import MAX_SCRIPT_CHARACTERS, is_blank, is_complete
+from icewake.cli import progress, render
+from icewake.result import Result
+from icewake.session import Session, last
+from icewake_shared.errors import LimitError
+from icewake_shared.syntax.tokens import MAX_SCRIPT_CHARACTERS
 from icewake_shared.text import decode
 
+CANCELLED = "Cancelled. Earlier statements stand, and so does a commit that was already under way."
 _MAX_BYTES = MAX_SCRIPT_CHARACTERS * 4
-_GOODBYES = ("exit", "quit", "\\q")
 
 
 def read(file: BinaryIO) -> str:
@@ -20,36 +20,10 @@ def read(file: BinaryIO) -> str:
     return decode(data, "The script")
 
 
-def run(session: Session, script: str, style: str) -> None:
-    result = None
-    for result in session.each(script):
-        if style == "table":
-            render.show(result, style)
-    if result is None:
-        raise SqlError("The SQL holds no statement.")
-    if style != "table":
+def run(session: Session, script: str, style: str, *, show_each: bool) -> Result:
+    def shown(result: Result) -> Result:
         render.show(result, style)
+        return result
 
-
-def shell(session: Session, style: str) -> None:
-    with suppress(ImportError):
-        import readline  # noqa: F401 - importing it gives input() line editing
-    print("End each statement with ; and leave with Ctrl-D.")
-    text = ""
-    while True:
-        try:
-            text += input("     ... " if text else "icewake> ") + "\n"
-            if text.strip(" ;\n").lower() in _GOODBYES:
-                return
-            if not is_blank(text):
-                if not is_complete(text):
-                    continue
-                run(session, text, style)
-        except IcewakeError as error:
-            render.show_error(error)
-        except KeyboardInterrupt:
-            print()
-        except EOFError:
-            print()
-            return
-        text = ""
+    results = session.each(script, watch=progress.watched)
+    return last(map(shown, results)) if show_each else shown(last(results))

@@ -12,7 +12,7 @@ from icewake.dbapi import errors
 from icewake.dbapi.batching import Parameters, batched
 from icewake.dbapi.types import Column, describe
 from icewake.result import Result
-from icewake_shared.errors import OutcomeUnknownError, UnsupportedError
+from icewake_shared.errors import OutcomeUnknownError, SqlError, UnsupportedError
 from icewake_shared.syntax.parser import parse_name
 
 Row = tuple[Any, ...]
@@ -153,7 +153,7 @@ class Cursor:
     def fetchmany(self, size: int | None = None) -> list[Row]:
         size = self.arraysize if size is None else size
         if not isinstance(size, int) or size < 0:
-            raise errors.ProgrammingError(f"fetchmany() takes a number of rows, not {size!r}.")
+            raise errors.ProgrammingError(f"fetchmany() takes a number of rows, not {size!r}.", SqlError.code)
         return list(itertools.islice(self._pending(), size))
 
     def fetchall(self) -> list[Row]:
@@ -195,5 +195,5 @@ class Cursor:
     def _pending(self) -> Iterator[Row]:
         self._require_open()
         if self._rows is None:
-            raise errors.ProgrammingError("There are no rows to fetch. Execute a query first.")
+            raise errors.ProgrammingError("There are no rows to fetch. Execute a query first.", SqlError.code)
         return self._rows

@@ -1,0 +1,122 @@
+"""Checks of the catalog, the storage and Ray. Importing this fails if `.pyiceberg.yaml` is malformed."""
+
+import itertools
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+from pyiceberg.catalog import Catalog
+
+from icewake.cli.doctor.control import unwritable
+from icewake.cli.doctor.findings import Finding, Verdict
+from icewake_shared.errors import UnsupportedError
+from icewake_shared.names import TableName
+from icewake_shared.settings import Settings
+from icewake_workers.delta.halt import Halt
+from icewake_workers.delta.on_ray import RayUnavailableError
+from icewake_workers.lake.catalogs import Catalogs
+from icewake_workers.lake.configuration import read_configuration
+from icewake_workers.lake.connections import open_named_catalog
+from icewake_workers.lake.files import ReadStats
+
+_TABLES_TRIED = 10
+_LOW_SPACE = 10**9
+
+
+@contextmanager
+def _existing_catalog(settings: Settings) -> Iterator[Catalogs | None]:
+    """None if opening the catalog would create it."""
+    with closing(Catalogs(settings)) as catalogs:
+        if not settings.catalog:
+            yield catalogs if os.path.exists(settings.home / "catalog.db") else None
+            return
+    properties = dict(read_configuration().get_catalog_config(settings.catalog.lower()) or {})
+    scheme, _, path = str(properties.get("uri", "")).partition("?")[0].partition(":///")
+    if scheme.startswith("sqlite") and not path.startswith("file:") and not os.path.exists(path):
+        yield None
+        return
+    catalog: Catalog = open_named_catalog(settings.catalog, properties | {"init_catalog_tables": "false"})
+    with closing(catalog):
+        yield Catalogs(settings, catalog)
+
+
+def check_catalog(settings: Settings) -> Iterator[Finding]:
+    which = f"The catalog {settings.catalog}" if settings.catalog else "The home's own catalog"
+    with _existing_catalog(settings) as catalogs:
+        if catalogs:
+            yield Finding(
+                Verdict.OK, f"{which} answers, with {len(catalogs.namespaces(catalogs.default_name)):,} schema(s)."
+            )
+        elif settings.catalog:
+            text = f"{which} is a SQLite file that does not exist yet."
+            yield Finding(Verdict.WARNING, text, "If it should, check its uri in .pyiceberg.yaml.")
+        else:
+            yield from list(unwritable(settings.home / "catalog.db")) or [
+                Finding(Verdict.OK, f"{which} will be made on first use.")
+            ]
+
+
+def check_storage(settings: Settings) -> Iterator[Finding]:
+    yield from _room(Path(tempfile.gettempdir()), "Point TMPDIR elsewhere, or free some space.")
+    with _existing_catalog(settings) as catalogs:
+        warehouse = catalogs.default.properties.get("warehouse", "") if catalogs and settings.catalog else ""
+        folder = Path(urlsplit(warehouse).path) if warehouse.startswith(("file:", "/")) else None
+        if folder := folder if settings.catalog else settings.home / "warehouse":
+            yield from _room(folder, "Free some space.")
+        yield _read_a_table(catalogs) if catalogs else Finding(Verdict.SKIPPED, "There is no table to read yet.")
+
+
+def _room(folder: Path, fix: str) -> Iterator[Finding]:
+    yield from unwritable(folder)
+    if (
+        free := shutil.disk_usage(next(it for it in (folder, *folder.parents) if os.path.exists(it))).free
+    ) < _LOW_SPACE:
+        yield Finding(Verdict.WARNING, f"Only {free // 10**6} MB is free for {folder}.", fix)
+
+
+def _read_a_table(catalogs: Catalogs) -> Finding:
+    """Through every kind of file, down to the first bytes of data."""
+    catalog = catalogs.default_name
+    names: Iterator[TableName] = (
+        name for namespace in catalogs.all_namespaces(catalog) for name in catalogs.tables(catalog, namespace)
+    )
+    for name in itertools.islice(names, _TABLES_TRIED):
+        try:
+            table = catalogs.load(name)
+        except UnsupportedError:
+            continue
+        for manifest in table.manifests(table.head):
+            for file in table.files([manifest]):
+                table.storage.read(file.path, 0, 4)
+                return Finding(
+                    Verdict.OK, f"Read a file of {name}, in {table.metadata.location}. Writing is not tried."
+                )
+    return Finding(Verdict.SKIPPED, "No table with a file to read was found.")
+
+
+class _Ping:
+    """A unit of no work. A Ray worker can run it only if Icewake is installed there."""
+
+    def run(self, stats: ReadStats) -> Iterator[pa.RecordBatch]:
+        return iter(())
+
+
+def check_ray(settings: Settings) -> Iterator[Finding]:
+    if not (address := settings.ray_address):
+        yield Finding(Verdict.SKIPPED, "None is set, so deltas are computed on threads.")
+        return
+    from icewake_workers.delta.on_ray.driver import run_on_ray
+
+    which = "A private Ray" if address == "local" else f"Ray at {address}"
+    try:
+        list(run_on_ray([_Ping()], address, settings.ray_token, Halt()))
+    except RayUnavailableError as error:
+        fix = "Check ICEWAKE_RAY_ADDRESS and ICEWAKE_RAY_TOKEN, and that its workers have this Icewake installed."
+        yield Finding(Verdict.FAILED, f"{which} cannot be used: {str(error).rstrip('.')}.", fix)
+    else:
+        yield Finding(Verdict.OK, f"{which} ran a unit of work.")

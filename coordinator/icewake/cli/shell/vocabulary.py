@@ -1,0 +1,63 @@
+"""The words that the shell completes and highlights."""
+
+KEYWORDS = frozenset(
+    """
+    ADD ADVANCE AFTER ALL ALTER AND APPEND_ONLY AS ASC ASYNC AT BEFORE BEGIN BETWEEN BY CALL CASE CHANGES COLUMN COMMENT
+    CONSUME COPY CREATE CROSS CURRENT_DATE CURRENT_TIMESTAMP DELETE DESC DESCRIBE DISTINCT DROP ELSE END EXCEPT EXCLUDE
+    EXECUTE EXISTS EXPIRE EXPLAIN FALSE FILE_FORMAT FINALIZE FROM FULL GROUP HAVING IF ILIKE IN INNER INSERT INTERSECT
+    INTERVAL INTO IS JOIN KEY LANGUAGE LAST LATERAL LEFT LIKE LIMIT MATCHED MAX_SNAPSHOTS_PER_BATCH MERGE MODIFY NOT
+    NULL NULLS OFFSET ON ON_ERROR OPTIMIZE OR ORDER OUTER OVER OVERLAP_POLICY OVERWRITE PARTITION PATTERN PIN PIPE PIPES
+    PRIMARY PROCEDURE PROCEDURES QUALIFY READ REMOVE RENAME REPLACE RESOLVE RESUME RETAIN RETRY RETURN RETURNS RIGHT
+    SCHEDULE SCHEMA SCHEMAS SELECT SET SHOW SHOW_INITIAL_ROWS SNAPSHOT SNAPSHOTS STREAM STREAMS SUSPEND
+    SUSPEND_TASK_AFTER_NUM_FAILURES TABLE TABLES TAG TASK TASKS TASK_AUTO_RETRY_ATTEMPTS THEN TO TRUE TRUNCATE UNION
+    UNSET UPDATE USE USER_TASK_TIMEOUT_MS USING VALUES VIEW VIEWS WAREHOUSE WHEN WHERE WITH
+    """.split()  # noqa: SIM905 - as a list it would take a line for each word
+)
+
+TYPES = frozenset(
+    """
+    ARRAY BIGINT BINARY BOOLEAN DATE DECIMAL DOUBLE FLOAT INT INTEGER MAP NUMBER OBJECT STRING TEXT TIME TIMESTAMP
+    TIMESTAMP_NTZ TIMESTAMP_TZ UUID VARCHAR VARIANT
+    """.split()  # noqa: SIM905
+)
+
+# The everyday ones, each with the arguments that the menu shows.
+FUNCTIONS = {
+    **dict.fromkeys(("ABS", "AVG", "CEIL", "EXP", "FLOOR", "LN", "MEDIAN", "SIGN", "SQRT", "STDDEV", "SUM"), "number"),
+    **dict.fromkeys(("ANY_VALUE", "APPROX_COUNT_DISTINCT", "ARRAY_AGG", "COUNT", "MAX", "MIN", "TO_JSON"), "value"),
+    **dict.fromkeys(("FIRST_VALUE", "LAG", "LAST_VALUE", "LEAD"), "value"),
+    **dict.fromkeys(("LENGTH", "LOWER", "LTRIM", "MD5", "PARSE_JSON", "REVERSE", "RTRIM", "TRIM", "UPPER"), "text"),
+    **dict.fromkeys(("TO_DATE", "TO_TIMESTAMP", "TRY_PARSE_JSON"), "text"),
+    **dict.fromkeys(("DAY", "HOUR", "LAST_DAY", "MINUTE", "MONTH", "QUARTER", "YEAR"), "moment"),
+    **dict.fromkeys(("COALESCE", "GREATEST", "IFNULL", "LEAST", "MAX_BY", "MIN_BY", "NULLIF", "NVL"), "value, value"),
+    **dict.fromkeys(("CONCAT", "CONTAINS", "ENDSWITH", "LISTAGG", "SPLIT", "STARTSWITH"), "text, text"),
+    **dict.fromkeys(("DIV0", "MOD", "POWER", "ROUND"), "number, number"),
+    **dict.fromkeys(("REGEXP_LIKE", "REGEXP_SUBSTR"), "text, pattern"),
+    **dict.fromkeys(("DENSE_RANK", "RANK", "ROW_NUMBER", "UUID_STRING", "SYSTEM$GET_PREDECESSOR_RETURN_VALUE"), ""),
+    **dict.fromkeys(("CAST", "TRY_CAST"), "value AS type"),
+    **dict.fromkeys(("SYSTEM$TASK_DEPENDENTS_ENABLE", "SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS"), "task"),
+    "ARRAY_CONSTRUCT": "value, value",
+    "ARRAY_SIZE": "array",
+    "COUNT_IF": "condition",
+    "DATEADD": "part, number, moment",
+    "DATEDIFF": "part, moment, moment",
+    "DATE_PART": "part, moment",
+    "DATE_TRUNC": "part, moment",
+    "IFF": "condition, value, value",
+    "LPAD": "text, number, text",
+    "OBJECT_CONSTRUCT": "text, value",
+    "REGEXP_REPLACE": "text, pattern, text",
+    "RPAD": "text, number, text",
+    "SPLIT_PART": "text, text, number",
+    "SUBSTR": "text, number, number",
+    "SYSTEM$SET_RETURN_VALUE": "value",
+    "SYSTEM$STREAM_HAS_DATA": "stream",
+}
+
+# The shell's own commands, which take no semicolon.
+COMMANDS = {
+    "\\format": "Show results as table, csv, json or jsonl",
+    "\\source": "Run the statements in a file",
+    "\\help": "Show this",
+    "\\quit": "Leave. So do exit, quit and Ctrl-D",
+}
