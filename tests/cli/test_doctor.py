@@ -86,7 +86,8 @@ def test_files_that_are_malformed(home, tmp_path, monkeypatch):
     home.mkdir()
     (home / "state.db").write_bytes(b"not a database" * 100)
     status, verdicts, out = doctor(home)
-    assert (status, verdicts["state"], verdicts["catalog"], "line 1" in out) == (1, "failed", "failed", True)
+    assert (status, verdicts["state"], verdicts["catalog"], verdicts["ray"]) == (1, "failed", "failed", "skipped")
+    assert "line 1" in out
 
 
 def test_a_missing_data_file(session, home):
@@ -101,9 +102,12 @@ def test_a_named_sql_catalog_is_not_initialised(home, tmp_path, monkeypatch):
     assert found(data.check_catalog, home, catalog="c")[0][0] == "warning"
     assert files(tmp_path) == {}
     (tmp_path / "c.db").touch()
-    with pytest.raises(icewake.StorageError, match="no such table"):
-        found(data.check_catalog, home, catalog="c")
+    assert found(data.check_catalog, home, catalog="c")[0][0] == "warning"
     assert files(tmp_path) == {tmp_path / "c.db": b""}
+    monkeypatch.setenv("PYICEBERG_CATALOG__C__WAREHOUSE", str(tmp_path / "warehouse"))
+    with icewake.connect(home, catalog="c") as session:
+        session.sql("CREATE TABLE t AS SELECT 1 AS id")
+    assert [found(check, home, catalog="c")[-1][0] for check in (data.check_catalog, data.check_storage)] == ["ok"] * 2
 
 
 def test_the_durability_of_redis(home, tmp_path):

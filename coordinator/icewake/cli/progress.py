@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from rich.console import Console, RenderableType
@@ -15,14 +15,13 @@ from rich.table import Table
 from rich.text import Text
 
 from icewake.activity import Activity, Reading, Running
-from icewake.cli.render import printable
+from icewake.cli.render import some
 from icewake_shared.errors import IcewakeError
 
 DELAY_SECONDS = 0.7
 _FRAME_SECONDS = 0.1
 _POLL_SECONDS = 0.3  # a graph run's progress is read from the state store
 _BAR_WIDTH = 24
-_NAMES_SHOWN = 3
 
 
 @contextmanager
@@ -84,7 +83,10 @@ class _Watcher(threading.Thread):
 def _line(progress: Reading | Running, seconds: float, cancelled: bool) -> RenderableType:
     if isinstance(progress, Running):
         text = f"{progress.done:,} of {progress.total:,} tasks"
-        text += _some("running", progress.executing) or _some("waiting for", progress.waiting)
+        if progress.executing:
+            text += f", running {some(progress.executing)}"
+        elif progress.waiting:
+            text += f", waiting for {some(progress.waiting)}"
     else:
         text = f"{progress.files:,} file(s), {decimal(progress.bytes)} read" if progress.files else "Working"
     # With nothing left to count, as while the rows are sorted or written, the bar pulses.
@@ -96,8 +98,3 @@ def _line(progress: Reading | Running, seconds: float, cancelled: bool) -> Rende
         Text("Cancelling" if cancelled else text, no_wrap=True, overflow="ellipsis"),
     )
     return line
-
-
-def _some(verb: str, names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return f", {verb} {' '.join(printable(', '.join(names[:_NAMES_SHOWN])).split())}{more}" if names else ""

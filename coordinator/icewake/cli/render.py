@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 MAX_TABLE_ROWS = 1000
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _EXCERPT = 100
+_NAMES_SHOWN = 3
 _NARROWEST_COLUMN = 10
 _RUN_COLUMNS = ("name", "state", "rows_written", "executor", "error_message")
 
@@ -32,6 +33,12 @@ _RUN_COLUMNS = ("name", "state", "rows_written", "executor", "error_message")
 def printable(text: str) -> str:
     """A value must not be able to drive the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few names, on one line."""
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return printable(", ".join(names[:_NAMES_SHOWN])).replace("\n", "\\n") + more
 
 
 def as_text(value: Any) -> str:

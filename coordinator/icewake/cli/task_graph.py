@@ -9,7 +9,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from icewake.cli.render import printable
+from icewake.cli.render import printable, some
 from icewake.session import Session
 from icewake_shared.names import DEFAULT_SCHEMA, display
 from icewake_shared.syntax.parser import parse_name
@@ -113,7 +113,7 @@ def _label(node: _Node, chosen: str | None) -> Text:
         "finalizer" if task["finalizes"] else "",
         task["schedule"] and f"schedule {task['schedule']}",
         task["condition"] and f"when {task['condition']}",
-        f"also after {_listed(node.other_parents)}" if node.other_parents else "",
+        f"also after {some([_short(name) for name in node.other_parents])}" if node.other_parents else "",
     ]
     parts = [
         Text(_short(node.name), "bold reverse" if node.name == chosen else "bold"),
@@ -126,10 +126,6 @@ def _label(node: _Node, chosen: str | None) -> Text:
             Text(f"{run['state']} {run['moment']:%Y-%m-%d %H:%M:%S} UTC{reason}", _COLOURS.get(run["state"], "red"))
         )
     return Text(" · ").join(parts)
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(_short, names[:3])) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _short(name: str) -> str:

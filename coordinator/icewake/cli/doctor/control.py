@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from icewake.cli.doctor.findings import Finding, Verdict, some
+from icewake.cli.doctor.findings import Finding, Verdict
+from icewake.cli.render import some
 from icewake_shared.model.run import Run
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task, TaskState

@@ -1,4 +1,4 @@
-"""Checks of the catalog, the storage and Ray. Importing this fails if `.pyiceberg.yaml` is malformed."""
+"""Checks of the catalog and the storage. Importing this fails if `.pyiceberg.yaml` is malformed."""
 
 import itertools
 import os
@@ -7,9 +7,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
-import pyarrow as pa
+import sqlalchemy
 from pyiceberg.catalog import Catalog
 
 from icewake.cli.doctor.control import unwritable
@@ -17,12 +18,9 @@ from icewake.cli.doctor.findings import Finding, Verdict
 from icewake_shared.errors import UnsupportedError
 from icewake_shared.names import TableName
 from icewake_shared.settings import Settings
-from icewake_workers.delta.halt import Halt
-from icewake_workers.delta.on_ray import RayUnavailableError
 from icewake_workers.lake.catalogs import Catalogs
 from icewake_workers.lake.configuration import read_configuration
-from icewake_workers.lake.connections import open_named_catalog
-from icewake_workers.lake.files import ReadStats
+from icewake_workers.lake.connections import is_sql, open_named_catalog
 
 _TABLES_TRIED = 10
 _LOW_SPACE = 10**9
@@ -42,7 +40,13 @@ def _existing_catalog(settings: Settings) -> Iterator[Catalogs | None]:
         return
     catalog: Catalog = open_named_catalog(settings.catalog, properties | {"init_catalog_tables": "false"})
     with closing(catalog):
-        yield Catalogs(settings, catalog)
+        catalogs = Catalogs(settings, catalog)
+        is_set_up = catalogs.ask(catalog.name, f"open the catalog {catalog.name}", _is_set_up)
+        yield catalogs if is_set_up else None
+
+
+def _is_set_up(catalog: Any) -> bool:
+    return not is_sql(catalog) or bool(sqlalchemy.inspect(catalog.engine).has_table("iceberg_tables"))
 
 
 def check_catalog(settings: Settings) -> Iterator[Finding]:
@@ -53,8 +57,8 @@ def check_catalog(settings: Settings) -> Iterator[Finding]:
                 Verdict.OK, f"{which} answers, with {len(catalogs.namespaces(catalogs.default_name)):,} schema(s)."
             )
         elif settings.catalog:
-            text = f"{which} is a SQLite file that does not exist yet."
-            yield Finding(Verdict.WARNING, text, "If it should, check its uri in .pyiceberg.yaml.")
+            text = f"{which} is a database that holds no catalog yet. Its first use will make one."
+            yield Finding(Verdict.WARNING, text, "If it should hold one, check its uri in .pyiceberg.yaml.")
         else:
             yield from list(unwritable(settings.home / "catalog.db")) or [
                 Finding(Verdict.OK, f"{which} will be made on first use.")
@@ -97,26 +101,3 @@ def _read_a_table(catalogs: Catalogs) -> Finding:
                     Verdict.OK, f"Read a file of {name}, in {table.metadata.location}. Writing is not tried."
                 )
     return Finding(Verdict.SKIPPED, "No table with a file to read was found.")
-
-
-class _Ping:
-    """A unit of no work. A Ray worker can run it only if Icewake is installed there."""
-
-    def run(self, stats: ReadStats) -> Iterator[pa.RecordBatch]:
-        return iter(())
-
-
-def check_ray(settings: Settings) -> Iterator[Finding]:
-    if not (address := settings.ray_address):
-        yield Finding(Verdict.SKIPPED, "None is set, so deltas are computed on threads.")
-        return
-    from icewake_workers.delta.on_ray.driver import run_on_ray
-
-    which = "A private Ray" if address == "local" else f"Ray at {address}"
-    try:
-        list(run_on_ray([_Ping()], address, settings.ray_token, Halt()))
-    except RayUnavailableError as error:
-        fix = "Check ICEWAKE_RAY_ADDRESS and ICEWAKE_RAY_TOKEN, and that its workers have this Icewake installed."
-        yield Finding(Verdict.FAILED, f"{which} cannot be used: {str(error).rstrip('.')}.", fix)
-    else:
-        yield Finding(Verdict.OK, f"{which} ran a unit of work.")

@@ -15,7 +15,3 @@ class Finding(NamedTuple):
     verdict: Verdict
     text: str
     fix: str = ""
-
-
-def some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

@@ -38,7 +38,7 @@ _CHECKS = (
     _Check("storage", "data", "Check the storage's endpoint and credentials in .pyiceberg.yaml.", "catalog"),
     _Check("scheduler", "control", "Check the state store.", "state"),
     _Check("workers", "control", "Check the state store.", "state"),
-    _Check("ray", "data", "Check that the head is running and has a free CPU."),
+    _Check("ray", "compute", "Check that the head is running and has a free CPU."),
 )
 
 
@@ -102,7 +102,7 @@ def run_doctor(flags: dict[str, Any], seconds: float) -> int:
         findings.append(Finding(Verdict.FAILED, str(error), "Correct it. Nothing else can be checked until then."))
     for variable, hint in configuration.unknown_variables().items():
         findings.append(Finding(Verdict.WARNING, f"{variable} is not a setting, and is ignored.", hint))
-    console.print(_settings_table(configuration.sources(**flags), settings))
+    _print(console, _settings_table(configuration.sources(**flags), settings))
     console.print()
     _show(console, "settings", findings or [Finding(Verdict.OK, "They are valid.")])
     probes = [_Probe(check, settings) for check in _CHECKS] if settings else []
@@ -159,4 +159,11 @@ def _show(console: Console, name: str, findings: list[Finding]) -> None:
     table.add_column(overflow="fold")
     for verdict, text, fix in findings:
         table.add_row(name, Text(verdict, _COLOURS[verdict]), Text(_safe(text + (fix and f"\nFix: {fix}"))))
-    console.print(table)
+    _print(console, table)
+
+
+def _print(console: Console, table: Table) -> None:
+    """Without the spaces that rich pads each line with, since this gets pasted into bug reports."""
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
