@@ -22,6 +22,7 @@ PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob(
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sql") or blocks(page, "python")])
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     sql, python = blocks(page, "sql"), blocks(page, "python")
     with icewake.connect() as session:
         run_script(session, "".join(sql))

@@ -1,24 +1,20 @@
 """The protocol's special cases. Faults are injected into a real catalog's commit."""
 
 import json
-from contextlib import contextmanager
-from functools import partial
 
 import pyarrow as pa
 import pytest
-from pyiceberg.exceptions import CommitStateUnknownException, ForbiddenError
+from pyiceberg.exceptions import ForbiddenError
 
 import icewake
 from icewake_shared.model.claim import Claim
 from icewake_shared.model.stream import Stream
 from icewake_workers.consume import claims, commit, recovery
 from tests.consume.consumer import COPY
+from tests.support import faults
+from tests.support.faults import after, commits, unanswered
 from tests.support.foreign import Foreign, expire
 from tests.support.rows import ids, stray_files
-
-
-class Crash(BaseException):
-    """Stands for the death of the process: nothing catches it, and nothing cleans up."""
 
 
 @pytest.fixture(autouse=True)
@@ -37,45 +33,8 @@ def state(lake):
     return lake._runtime.state
 
 
-@contextmanager
-def commits(session, *faults):
-    """Each fault takes the place of one commit. It is given the function that would really make it."""
-    original, remaining = session.catalog.commit_table, list(faults)
-
-    def commit_table(*arguments):
-        land = partial(original, *arguments)
-        return remaining.pop(0)(land) if remaining else land()
-
-    session.catalog.commit_table = commit_table
-    try:
-        yield
-    finally:
-        del session.catalog.commit_table
-    assert remaining == []
-
-
-def unanswered(landing=False, then=lambda: None):
-    def fault(land):
-        if landing:
-            land()
-        then()
-        raise CommitStateUnknownException("timed out")
-
-    return fault
-
-
-def after(action):
-    return lambda land: (action(), land())[1]
-
-
 def crash(session, landing, statement=COPY):
-    def fault(land):
-        if landing:
-            land()
-        raise Crash
-
-    with commits(session, fault), pytest.raises(Crash):
-        session.sql(statement)
+    faults.crash(session, landing, statement)
 
 
 def pending(session, stream="s"):

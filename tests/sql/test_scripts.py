@@ -5,7 +5,13 @@ import pytest
 from tests.support.scripts import run_script
 
 SCRIPTS = sorted(Path(__file__).parent.glob("*.sql"))
-USES_STATE = ("stream", "task")
+USES_STATE = ("stream", "task", "pipe")
+
+
+@pytest.fixture(autouse=True)
+def _beside_the_examples(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(Path(__file__).parents[2] / "examples")
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize("path", [p for p in SCRIPTS if p.name.startswith(USES_STATE)], ids=lambda path: path.stem)

@@ -49,3 +49,15 @@ SELECT * FROM shop.named;
 --! not_found: shop.plain
 SHOW VIEWS LIKE 'pl%' IN SCHEMA shop;
 --> (none)
+
+CREATE VIEW described (n, v, gap) AS SELECT 1, PARSE_JSON('{}'), 'x';
+DESCRIBE VIEW described;
+--> n | BIGINT
+--> v | VARIANT
+--> gap | VARCHAR
+DESC described;
+--> n | BIGINT
+--> v | VARIANT
+--> gap | VARCHAR
+DESCRIBE PROCEDURE absent(INT);
+--! not_found: Procedure

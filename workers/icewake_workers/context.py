@@ -61,6 +61,11 @@ class Context:
                     f"A {cls.kind} is already named {other.name}. Choose another name.", offset=name.offset
                 )
 
+    def refuse_table(self, name: Name) -> None:
+        table, exists = self.resolve_table(name)
+        if exists:
+            raise AlreadyExistsError(f"A table is already named {table}. Choose another name.", offset=name.offset)
+
     def conclude(self, work: Callable[[Transaction], T]) -> T:
         """Make a statement's one change to the state. In a task, the same transaction fences and records the step."""
 

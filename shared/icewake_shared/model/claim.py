@@ -54,11 +54,12 @@ class Claim(IdentifiedRecord):
 
 
 class Receipt(Frozen):
-    """Proof, kept in the target, that a claim's commit landed. A stream's receipt holds its move."""
+    """Proof, kept in the target, that a claim's commit landed. A stream's holds its move, and a load's its ledger."""
 
     format: int = FORMAT
     claim_id: str
     written_at: float
     position: Position | None = None
     order: Order | None = None
+    ledger: tuple[str, ...] | None = None  # the paths of its parts
     rows: int = 0

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from icewake_shared.errors import ConfigError, redact
 from icewake_shared.model.claim import Claim
+from icewake_shared.model.pipe import Pipe
 from icewake_shared.model.record import NamedRecord, Record, new_id
 from icewake_shared.model.routine import Procedure, View
 from icewake_shared.model.run import FailedGraph, GraphRun, Lane, Run
@@ -17,7 +18,7 @@ from icewake_shared.state.sqlite import SqliteStore
 from icewake_shared.state.store import Store
 
 STATE_FILE = "state.db"
-NAMED: tuple[type[NamedRecord], ...] = (Stream, Task, View, Procedure)
+NAMED: tuple[type[NamedRecord], ...] = (Stream, Task, View, Procedure, Pipe)
 _MOVABLE: tuple[type[Record], ...] = (*NAMED, Claim, TaskEdits, Warehouse, Run, GraphRun, FailedGraph, Lane)
 
 

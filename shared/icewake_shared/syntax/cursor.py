@@ -14,6 +14,7 @@ from icewake_shared.syntax.tokens import word
 from icewake_shared.syntax.trees import parse_tree
 
 T = TypeVar("T")
+Readers = Mapping[str, Callable[[], Any]]
 
 MAX_STORED_CHARACTERS = 1_000_000
 _BARE_NAME = re.compile(r"[^\W\d][\w$]*")
@@ -33,6 +34,10 @@ class Cursor:
     @property
     def offset(self) -> int:
         return self.tokens[-1].end + 1 if self.done else self.tokens[self.index].start
+
+    @property
+    def at_string(self) -> bool:
+        return self._at(TokenType.STRING, TokenType.RAW_STRING)
 
     def peek(self, ahead: int = 0) -> str:
         index = self.index + ahead
@@ -78,7 +83,7 @@ class Cursor:
         return Name(self.separated(self.ident, "."))
 
     def string(self) -> str:
-        if not self._at(TokenType.STRING, TokenType.RAW_STRING):
+        if not self.at_string:
             raise self.expected("text in single quotes")
         return self._next().text
 
@@ -119,17 +124,24 @@ class Cursor:
             raise SqlError("OR REPLACE and IF NOT EXISTS contradict each other. Keep one.", offset=self.offset)
         return "keep" if self.accept("IF", "NOT", "EXISTS") else "replace" if replace else "fail"
 
-    def options(self, readers: Mapping[str, Callable[[], Any]], kind: str) -> dict[str, Any]:
-        """Read `NAME = value` pairs for as long as they come, and key them by the name in lower case."""
+    def options(self, readers: Readers, kind: str, silent: Readers | None = None) -> dict[str, Any]:
+        """Read `NAME = value` pairs for as long as they come, and key them by the name in lower case.
+
+        A `silent` option is checked by its reader, and has no effect.
+        """
         values: dict[str, Any] = {}
+        silent = silent or {}
         while self.peek(1) == "=":
             option = self.peek()
-            if option not in readers:
+            if option not in readers and option not in silent:
                 raise self.unsupported(f"The {kind} option {option}", f"The options are {', '.join(readers)}.")
             if option.lower() in values:
                 raise SqlError(f"{option} is given twice. Keep one.", offset=self.offset)
             self.index += 2
-            values[option.lower()] = readers[option]()
+            if option in silent:
+                silent[option]()
+            else:
+                values[option.lower()] = readers[option]()
             self.accept(",")
         return values
 

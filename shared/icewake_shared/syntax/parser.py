@@ -8,7 +8,7 @@ from sqlglot.tokenizer_core import Token
 
 from icewake_shared.errors import SqlError, UnsupportedError
 from icewake_shared.names import Name
-from icewake_shared.syntax import parameters, routines, streams, tables, tasks
+from icewake_shared.syntax import parameters, pipes, routines, streams, tables, tasks
 from icewake_shared.syntax import statements as st
 from icewake_shared.syntax.cursor import Cursor
 from icewake_shared.syntax.tokens import split, tokenize, word
@@ -22,7 +22,7 @@ _SYSTEM_CALLS = {
 }
 _TRANSACTION_STARTS = ("BEGIN", "START", "COMMIT", "ROLLBACK")
 _REFUSED_STARTS = (
-    *("COPY", "EXPLAIN", "GRANT", "REVOKE", "SET", "UNSET", "UNDROP", "COMMENT", "PUT", "GET", "LIST"),
+    *("EXPLAIN", "GRANT", "REVOKE", "SET", "UNSET", "UNDROP", "COMMENT", "PUT", "GET", "LIST"),
     *("DECLARE", "LET", "IF", "FOR", "WHILE", "ATTACH", "INSTALL", "LOAD", "PRAGMA", "EXPORT", "IMPORT", "VACUUM"),
 )
 
@@ -145,8 +145,10 @@ def _statement(cursor: Cursor) -> st.Statement:
     if cursor.accept("READ", "CHANGES"):
         return streams.read_changes(cursor)
     if cursor.accept("EXECUTE"):
-        _kind(cursor, "EXECUTE", "TASK")
-        return tasks.execute_task(cursor)
+        is_task = _kind(cursor, "EXECUTE", "TASK", "PIPE") == "TASK"
+        return tasks.execute_task(cursor) if is_task else st.ExecutePipe(cursor.name())
+    if cursor.accept("COPY"):
+        return pipes.copy_into(cursor)
     raise cursor.expected("a statement such as SELECT, INSERT, CREATE or SHOW")
 
 
@@ -184,7 +186,9 @@ def _kind(cursor: Cursor, verb: str, *kinds: str) -> str:
 def _create(cursor: Cursor) -> st.Statement:
     replace = cursor.accept("OR", "REPLACE")
     cursor.accept("ICEBERG")
-    match _kind(cursor, "CREATE", "TABLE", "STREAM", "TASK", "VIEW", "PROCEDURE", "SCHEMA"):
+    match _kind(cursor, "CREATE", "TABLE", "STREAM", "TASK", "VIEW", "PROCEDURE", "PIPE", "SCHEMA"):
+        case "PIPE":
+            return pipes.create_pipe(cursor, replace)
         case "VIEW":
             return routines.create_view(cursor, replace)
         case "PROCEDURE":
@@ -212,12 +216,11 @@ def _alter(cursor: Cursor) -> st.Statement:
 
 def _drop(cursor: Cursor) -> st.Statement:
     statements = {"TABLE": st.DropTable, "STREAM": st.DropStream, "TASK": st.DropTask, "SCHEMA": st.DropSchema}
-    statements |= {"VIEW": st.DropView, "PROCEDURE": st.DropProcedure}
+    statements |= {"VIEW": st.DropView, "PROCEDURE": st.DropProcedure, "PIPE": st.DropPipe}
     build = statements[_kind(cursor, "DROP", *statements)]
     if_exists = cursor.if_exists()
     statement: st.Statement = build(cursor.name(), if_exists)
-    if build is st.DropProcedure and cursor.peek() == "(":
-        cursor.until("CASCADE", what="argument types")  # they pick among overloads, and a name has only one
+    _skip_argument_types(cursor, statement)
     if cursor.peek() in ("CASCADE", "PURGE"):
         raise cursor.unsupported(f"DROP ... {cursor.peek()}", "Drop each object by itself.")
     cursor.accept("RESTRICT")
@@ -226,13 +229,21 @@ def _drop(cursor: Cursor) -> st.Statement:
 
 def _describe(cursor: Cursor) -> st.Statement:
     statements = {"TABLE": st.DescribeTable, "STREAM": st.DescribeStream, "TASK": st.DescribeTask}
+    statements |= {"VIEW": st.DescribeView, "PROCEDURE": st.DescribeProcedure, "PIPE": st.DescribePipe}
     has_kind = cursor.index + 1 < len(cursor.tokens) and cursor.peek(1) != "."
     statement: st.Statement = statements[_kind(cursor, "DESCRIBE", *statements) if has_kind else "TABLE"](cursor.name())
+    _skip_argument_types(cursor, statement)
     return statement
 
 
+def _skip_argument_types(cursor: Cursor, statement: st.Statement) -> None:
+    """They pick among a procedure's overloads, and a name has only one."""
+    if isinstance(statement, st.DropProcedure | st.DescribeProcedure) and cursor.peek() == "(":
+        cursor.until("CASCADE", what="argument types")
+
+
 def _show(cursor: Cursor) -> st.Statement:
-    kind = _kind(cursor, "SHOW", "SCHEMAS", "TABLES", "STREAMS", "TASKS", "VIEWS", "PROCEDURES", "SNAPSHOTS")
+    kind = _kind(cursor, "SHOW", "SCHEMAS", "TABLES", "STREAMS", "TASKS", "VIEWS", "PROCEDURES", "PIPES", "SNAPSHOTS")
     if kind == "SNAPSHOTS":
         cursor.choose("IN", "ON", "FROM")
         cursor.accept("TABLE")
@@ -246,4 +257,6 @@ def _show(cursor: Cursor) -> st.Statement:
     if kind == "STREAMS":
         return st.ShowStreams(like, schema, cursor.name() if cursor.accept("ON", "TABLE") else None)
     listings = {"SCHEMAS": st.ShowSchemas, "TABLES": st.ShowTables, "TASKS": st.ShowTasks}
-    return (listings | {"VIEWS": st.ShowViews, "PROCEDURES": st.ShowProcedures})[kind](like, schema)
+    return (listings | {"VIEWS": st.ShowViews, "PROCEDURES": st.ShowProcedures, "PIPES": st.ShowPipes})[kind](
+        like, schema
+    )

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from sqlglot import exp
 
+from icewake_shared.model.pipe import Load
 from icewake_shared.model.routine import Argument
 from icewake_shared.names import Ident, Name
 
@@ -152,8 +153,12 @@ class ExpireSnapshots(Statement):
 
 
 @dataclass(frozen=True)
-class DescribeTable(Statement):
+class Describe(Statement):
     name: Name
+
+
+class DescribeTable(Describe):
+    pass
 
 
 @dataclass(frozen=True)
@@ -217,9 +222,8 @@ class ConsumeStream(Statement):
     name: Name
 
 
-@dataclass(frozen=True)
-class DescribeStream(Statement):
-    name: Name
+class DescribeStream(Describe):
+    pass
 
 
 class DropStream(Drop):
@@ -281,9 +285,8 @@ class ExecuteTask(Statement):
     retry_last: bool
 
 
-@dataclass(frozen=True)
-class DescribeTask(Statement):
-    name: Name
+class DescribeTask(Describe):
+    pass
 
 
 class DropTask(Drop):
@@ -317,6 +320,14 @@ class DropProcedure(Drop):
     pass
 
 
+class DescribeView(Describe):
+    pass
+
+
+class DescribeProcedure(Describe):
+    pass
+
+
 class ShowViews(Show):
     pass
 
@@ -341,3 +352,35 @@ class Block(Statement):
 @dataclass(frozen=True)
 class Return(Statement):
     value: exp.Expr
+
+
+@dataclass(frozen=True)
+class Copy(Statement):
+    table: Name
+    load: Load
+
+
+@dataclass(frozen=True)
+class CreatePipe(Statement):
+    name: Name
+    if_exists: IfExists
+    comment: str | None
+    copy: Copy
+    definition: str
+
+
+@dataclass(frozen=True)
+class ExecutePipe(Statement):
+    name: Name
+
+
+class DescribePipe(Describe):
+    pass
+
+
+class DropPipe(Drop):
+    pass
+
+
+class ShowPipes(Show):
+    pass

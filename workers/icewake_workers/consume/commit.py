@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from icewake_shared.errors import ConflictError, IcewakeError, OutcomeUnknownError
@@ -37,6 +37,10 @@ class Staged:
     change: TableChange
     rows: int
     reads_target: bool
+    ledgers: receipts.Ledgers = field(default_factory=dict)  # those that it replaces; one with no parts is removed
+
+    def is_empty(self, table: LakeTable) -> bool:
+        return self.change.is_empty(table) and self.ledgers.items() <= receipts.ledgers(table).items()
 
 
 class Commit:
@@ -61,6 +65,7 @@ class Commit:
                 with suppress(IcewakeError):  # if the claim is still there, let recovery start without waiting
                     claims.update(self._state, self._claim, revoked=True, lease_until=0)
             raise
+        self._discard_old_ledgers()
         if self._claimed:
             try:
                 claims.settle(self._state, self._claim)
@@ -97,9 +102,10 @@ class Commit:
         raise obstacle
 
     def _attempt(self, table: LakeTable) -> Attempt:
-        proof = receipts.for_claim(self._claim)
+        proof = receipts.for_claim(self._claim, self._staged.ledgers)
         removals = receipts.spent(self._state, table)
-        removals += [PENDING_PROPERTY] if PENDING_PROPERTY in table.metadata.properties else []
+        emptied = [key for key, parts in self._staged.ledgers.items() if not parts]
+        removals += [key for key in (PENDING_PROPERTY, *emptied) if key in table.metadata.properties]
         attempt = commit_snapshot(
             table, self._staged.change, self._authorship() | proof, proof, removals, self._renewing()
         )
@@ -172,6 +178,8 @@ class Commit:
         base, change = self._base, self._staged.change
         if change.redefinition or table.metadata.current_schema_id != base.metadata.current_schema_id:
             return False
+        if self._staged.ledgers and receipts.ledgers(table) != receipts.ledgers(base):
+            return False
         before, now = base.manifests(base.head), table.manifests(table.head)
         if change.same_rows:  # a compaction can go on top of appends
             live = {file.identity for file in table.files(now)}
@@ -183,6 +191,12 @@ class Commit:
         self._base.storage.discard([*self._files, *(path for attempt in self._attempts for path in attempt.written)])
         if self._claimed:
             claims.release(self._state, self._claim)
+
+    def _discard_old_ledgers(self) -> None:
+        home = self._base.metadata.location.rstrip("/") + "/"  # a clone's properties name the original's files
+        for key, parts in self._staged.ledgers.items():
+            old = set(receipts.ledgers(self._base)[key]) - set(parts)
+            self._base.storage.discard(path for path in old if path.startswith(home))
 
     def _own_snapshot(self, table: LakeTable) -> int | None:
         ours = (key for key, it in table.snapshots.items() if summary_of(it).get(receipts.COMMIT_ID) == self._claim.id)

@@ -60,7 +60,7 @@ def _run_once(context: Context, statement: Write, target: LakeTable, batches: Se
     files: list[str] = []
     try:
         staged = statement.run(target, batches, files.append)
-        if staged.change.is_empty(target):
+        if staged.is_empty(target):
             advance(context, batches, staged.rows)
             return
         target = statement.establish(target)

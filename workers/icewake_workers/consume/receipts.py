@@ -10,9 +10,14 @@ from icewake_shared.model.run import Run
 from icewake_shared.state.records import State
 from icewake_workers.lake.table import LakeTable, summary_of
 
+# The paths of each ledger's parts, by the key of its receipt.
+Ledgers = dict[str, tuple[str, ...]]
+
 COMMIT_ID = "icewake.commit-id"
 _PREFIX = "icewake.receipt."
 _STEP_PREFIX = f"{_PREFIX}run."
+COPY_LEDGER = f"{_PREFIX}copy"
+PIPE_LEDGER = f"{_PREFIX}pipes"
 # The run behind a receipt may be unknown because the store lost it, or because it is another installation's.
 _UNKNOWN_RUN_SECONDS = 7 * 86_400
 
@@ -25,9 +30,10 @@ def step_key(step: Step) -> str:
     return f"{_STEP_PREFIX}{step.task_id}.{step.run_id}.{step.ordinal}"
 
 
-def for_claim(claim: Claim) -> dict[str, str]:
+def for_claim(claim: Claim, ledgers: Ledgers) -> dict[str, str]:
     base = Receipt(claim_id=claim.id, written_at=round(time.time(), 3), rows=claim.rows)
     receipts = {stream_key(move.stream_id): base.replace(position=move.end, order=move.order) for move in claim.moves}
+    receipts |= {key: base.replace(ledger=parts) for key, parts in ledgers.items() if parts}
     if claim.step:
         receipts[step_key(claim.step)] = base
     return {key: receipt.model_dump_json(exclude_none=True) for key, receipt in receipts.items()}
@@ -46,6 +52,10 @@ def read(table: LakeTable, key: str) -> Receipt | None:
             f"The receipt {key} in the properties of {table.name} is damaged. Copy it from the summary of the latest "
             "snapshot that has it."
         ) from None
+
+
+def ledgers(table: LakeTable) -> Ledgers:
+    return {key: ((receipt := read(table, key)) and receipt.ledger) or () for key in (COPY_LEDGER, PIPE_LEDGER)}
 
 
 def has_landed(table: LakeTable, commit_id: str) -> bool:

@@ -16,7 +16,13 @@ from icewake_workers.engine.sandbox import Sandbox, reason_of
 from icewake_workers.lake.arrow import arrow_schema, arrow_type, constant, rebuild, to_mask, unnest
 
 
-class _MisfitError(Exception):
+class MisfitError(DataError):
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class _Reason(Exception):
     """The message is a clause that says why."""
 
 
@@ -25,7 +31,7 @@ class Fitter:
         self._sandbox = sandbox
         self._table = table
         self._fields = fields
-        self._schema = arrow_schema(fields)
+        self.schema = arrow_schema(fields)
 
     def rows(self, places: Sequence[int], arrays: Sequence[pa.Array], duck_types: Sequence[Any]) -> pa.RecordBatch:
         """Whole rows, from the values of the columns at some places. The other columns get their defaults."""
@@ -34,10 +40,10 @@ class Fitter:
             given[place] if place in given else self.column(place, self.default(place, len(arrays[0])), None)
             for place in range(len(self._fields))
         ]
-        return pa.RecordBatch.from_arrays(columns, schema=self._schema)
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
     def default(self, place: int, rows: int) -> pa.Array:
-        return constant(self._fields[place].write_default, self._schema.field(place).type, rows)
+        return constant(self._fields[place].write_default, self.schema.field(place).type, rows)
 
     def column(self, place: int, array: pa.Array, duck_type: Any) -> pa.Array:
         field = self._fields[place]
@@ -45,11 +51,13 @@ class Fitter:
             fitted = self._convert(array, field, types.is_json(duck_type))
             _check_required(fitted, field, field.name)
             if (limit := types.max_length(field)) and (longest := pc.max(pc.utf8_length(fitted)).as_py() or 0) > limit:
-                raise _MisfitError(f"it has {longest} characters")
-        except (_MisfitError, duckdb.Error, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            raise DataError(
+                raise _Reason(f"it has {longest} characters")
+        except (_Reason, duckdb.Error, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            reason = reason_of(error).replace(" when casting from source column value", "")
+            raise MisfitError(
                 f"A value does not fit column {display(field.name)} ({types.sql_name_of(field)}) of {self._table}: "
-                f"{reason_of(error).replace(' when casting from source column value', '')}. Nothing was written."
+                f"{reason}. Nothing was written.",
+                reason,
             ) from None
         return fitted
 
@@ -91,7 +99,7 @@ def _check_struct_fields(given: pa.DataType, kind: IcebergType) -> None:
         known = {field.name.lower(): field.field_type for field in kind.fields}
         for child in given:
             if child.name.lower() not in known:
-                raise _MisfitError(f"the column has no field {child.name}")
+                raise _Reason(f"the column has no field {child.name}")
             _check_struct_fields(child.type, known[child.name.lower()])
     elif pa.types.is_map(given) and isinstance(kind, it.MapType):
         _check_struct_fields(given.item_type, kind.value_type)
@@ -111,7 +119,7 @@ def _canonical(array: pa.Array, target: pa.DataType) -> pa.Array:
 
 def _check_required(array: pa.Array, field: NestedField, path: str) -> None:
     if field.required and array.null_count:
-        raise _MisfitError(f"it is NULL, and {path} is NOT NULL")
+        raise _Reason(f"it is NULL, and {path} is NOT NULL")
     kind = field.field_type
     if isinstance(kind, it.StructType):
         present = array.filter(to_mask(array.is_valid())) if array.null_count else array

@@ -14,6 +14,7 @@ from icewake_workers.consume.recovery import as_previewed
 from icewake_workers.context import Context
 from icewake_workers.delta.changes import Changes
 from icewake_workers.engine import points, task_history
+from icewake_workers.engine.copy_history import copy_history
 from icewake_workers.engine.dialect import flatten
 from icewake_workers.engine.relations import ChangeScan, InMemory, Relation, TableScan
 from icewake_workers.lake import history
@@ -22,6 +23,7 @@ from icewake_workers.streams.pending import Batch, next_batch
 # A key of `meta`, on the table node that stands for a statement's target.
 TARGET = "icewake_target"
 RUNS_TABLE = "task_runs"
+_TABLE_FUNCTIONS = {"TASK_HISTORY": task_history.task_history, "COPY_HISTORY": copy_history}
 _HARMLESS_GENERATORS = (exp.Unnest, exp.Generator, exp.GenerateSeries)
 
 
@@ -57,7 +59,7 @@ def refuse_time_travel(node: exp.Table, what: str) -> None:
 
 def _history_call(node: exp.TableFromRows) -> exp.Expr | None:
     call = node.this.expression if isinstance(node.this, exp.Dot) else node.this
-    return call if isinstance(call, exp.Anonymous) and call.name.upper() == "TASK_HISTORY" else None
+    return call if isinstance(call, exp.Anonymous) and call.name.upper() in _TABLE_FUNCTIONS else None
 
 
 def _visible_ctes(table: exp.Table) -> Iterator[exp.CTE]:
@@ -115,7 +117,8 @@ class Sources:
     def relation_for(self, node: exp.Table | exp.TableFromRows) -> Relation:
         context = self._context
         if isinstance(node, exp.TableFromRows):
-            return InMemory(task_history.task_history(context, _history_call(node) or node))
+            call = _history_call(node) or node
+            return InMemory(_TABLE_FUNCTIONS[call.name.upper()](context, call))
         name = name_of(node)
         if node.args.get("version"):
             raise UnsupportedError("FOR ... AS OF is not supported. Use AT(...).", offset=name.offset)

@@ -5,6 +5,7 @@ import json
 import pyarrow as pa
 
 from icewake_shared.errors import AlreadyExistsError, NotFoundError, SqlError, UnsupportedError
+from icewake_shared.model.routine import View
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import DEFAULT_SCHEMA, ObjectName, TableName, display
 from icewake_shared.state.location import NAMED
@@ -16,7 +17,7 @@ from icewake_workers.engine.task_history import MOMENT
 from icewake_workers.lake import history
 from icewake_workers.lake.spool import Spool
 from icewake_workers.lake.table import LakeTable, operation_of, summary_of
-from icewake_workers.statements import output, streams
+from icewake_workers.statements import output, routines, streams
 
 _TEXT = pa.string()
 _TABLES = pa.schema({"name": _TEXT, "schema_name": _TEXT, "rows": pa.int64(), "bytes": pa.int64(), "comment": _TEXT})
@@ -132,6 +133,8 @@ def _totals(table: LakeTable) -> dict[str, object]:
 def describe_table(context: Context, statement: st.DescribeTable) -> Spool:
     if context.find(Stream, statement.name):
         return streams.describe_stream(context, st.DescribeStream(statement.name))
+    if context.find(View, statement.name):
+        return routines.describe_view(context, statement)
     table = context.table(statement.name)
     rows = (
         {

@@ -19,7 +19,7 @@ from icewake_shared.model.routine import View
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import TableName
 from icewake_shared.syntax import statements as st
-from icewake_workers.consume import protocol
+from icewake_workers.consume import protocol, receipts
 from icewake_workers.consume.commit import RunAnew, Staged
 from icewake_workers.context import Context
 from icewake_workers.engine import definitions, types
@@ -130,9 +130,10 @@ class _Create(TableWrite):
             fitter, places = Fitter(sandbox, target.name, redefinition.schema.fields), range(len(schema.fields))
             rows = (fitter.rows(places, batch.columns, answer.types) for batch in answer.batches) if answer else ()
             files = write_rows(context, Layout.of(target, redefinition.schema, redefinition.spec), rows, on_create)
-        return Staged(
-            TableChange(files, remove_all=True, redefinition=redefinition), row_count(files), reads_target=True
-        )
+        # A table that is rebuilt from its own rows still holds the files that were loaded into it.
+        forgotten = {} if query and query.reads(target) else dict.fromkeys(receipts.ledgers(target), ())
+        change = TableChange(files, remove_all=True, redefinition=redefinition)
+        return Staged(change, row_count(files), reads_target=True, ledgers={**forgotten})
 
     def establish(self, target: LakeTable) -> LakeTable:
         draft, name = self._draft, target.name

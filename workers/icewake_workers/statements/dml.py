@@ -11,7 +11,7 @@ from icewake_shared.errors import DataError
 from icewake_shared.names import Name
 from icewake_shared.syntax import statements as st
 from icewake_shared.syntax.trees import name_of
-from icewake_workers.consume import protocol
+from icewake_workers.consume import protocol, receipts
 from icewake_workers.consume.commit import Staged
 from icewake_workers.context import Context
 from icewake_workers.engine import dml, inserts
@@ -140,7 +140,8 @@ def run_dml(context: Context, statement: st.Dml) -> Spool:
 
 class _Truncate(TableWrite):
     def run(self, target: LakeTable, batches: Sequence[Batch], on_create: OnCreate) -> Staged:
-        return Staged(TableChange(remove_all=True, summary={"icewake.truncate": "true"}), 0, reads_target=False)
+        change = TableChange(remove_all=True, summary={"icewake.truncate": "true"})
+        return Staged(change, 0, reads_target=False, ledgers={receipts.COPY_LEDGER: ()})
 
 
 def truncate(context: Context, statement: st.Truncate) -> Spool:

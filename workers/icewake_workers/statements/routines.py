@@ -1,31 +1,33 @@
 """Creating, dropping and listing views and procedures."""
 
 import time
+from typing import Any
 
 import pyarrow as pa
 from sqlglot import exp
 
-from icewake_shared.errors import AlreadyExistsError, SqlError
-from icewake_shared.model.record import NamedRecord, new_id
+from icewake_shared.errors import SqlError, UnsupportedError
+from icewake_shared.model.record import new_id
 from icewake_shared.model.routine import Procedure, View
 from icewake_shared.model.stream import Stream
-from icewake_shared.names import Name
-from icewake_shared.state.records import Transaction
 from icewake_shared.syntax import statements as st
 from icewake_workers.context import Context
-from icewake_workers.engine.task_history import MOMENT, micros
+from icewake_workers.engine import types
+from icewake_workers.engine.query import Query
+from icewake_workers.engine.sandbox import Sandbox
 from icewake_workers.engine.views import expand_views, query_of
 from icewake_workers.lake.spool import Spool
-from icewake_workers.statements import bodies, output, queries
+from icewake_workers.statements import bodies, objects, output
 
 _TEXT = pa.string()
-_COMMON = {"name": _TEXT, "schema_name": _TEXT, "created_on": MOMENT, "comment": _TEXT, "text": _TEXT}
+_VIEWS = pa.schema(objects.COLUMNS | {"text": _TEXT})
+_PROCEDURES = pa.schema(objects.COLUMNS | dict.fromkeys(("text", "arguments", "returns"), _TEXT))
 
 
 def create_view(context: Context, statement: st.CreateView) -> Spool:
     name = context.name_for(View, statement.name)
-    if context.find(Stream, statement.name) or context.resolve_table(statement.name)[1]:
-        raise AlreadyExistsError(f"A table or stream is already named {name}. Choose another name.")
+    context.refuse_table(statement.name)
+    context.refuse_taken(statement.name, Stream)
     columns = tuple(column.stored for column in statement.columns)
     view = View(
         id=new_id(),
@@ -35,15 +37,8 @@ def create_view(context: Context, statement: st.CreateView) -> Spool:
         query=statement.query,
         columns=columns,
     )
-    probe = (
-        exp.select("*")
-        .from_(exp.Subquery(this=expand_views(context, query_of(context, view), (name,))), copy=False)
-        .limit(0, copy=False)
-    )
-    found = len(queries.select(context, st.Query(probe)).schema)
-    if columns and len(columns) != found:
-        raise SqlError(f"{len(columns)} column(s) are listed, and the query has {found}.")
-    return _define(context, view, statement.if_exists)
+    _columns_of(context, view)
+    return objects.define(context, view, statement.if_exists)
 
 
 def create_procedure(context: Context, statement: st.CreateProcedure) -> Spool:
@@ -57,59 +52,56 @@ def create_procedure(context: Context, statement: st.CreateProcedure) -> Spool:
         body=statement.body,
     )
     bodies.parse_procedure(procedure, None)
-    return _define(context, procedure, statement.if_exists)
-
-
-def _define(context: Context, record: NamedRecord, if_exists: st.IfExists) -> Spool:
-    kind = record.kind.title()
-
-    def work(tx: Transaction) -> str:
-        if if_exists != "replace" and tx.get(type(record), record.key):
-            if if_exists == "fail":
-                raise AlreadyExistsError(f"{kind} {record.name} already exists. Use OR REPLACE, or IF NOT EXISTS.")
-            return "already exists, and is left as it is"
-        tx.put(record)
-        return "created"
-
-    return output.status(f"{kind} {record.name} {context.conclude(work)}.")
-
-
-def _drop(context: Context, cls: type[NamedRecord], name: Name, if_exists: bool) -> Spool:
-    if if_exists and not context.find(cls, name):
-        return output.status(f"{cls.kind.title()} {context.qualify(name)} does not exist, so nothing was dropped.")
-    record = context.require(cls, name)
-    context.conclude(lambda tx: tx.delete(record))
-    return output.status(f"{cls.kind.title()} {record.name} dropped.")
+    return objects.define(context, procedure, statement.if_exists)
 
 
 def drop_view(context: Context, statement: st.DropView) -> Spool:
-    return _drop(context, View, statement.name, statement.if_exists)
+    return objects.drop(context, View, statement)
 
 
 def drop_procedure(context: Context, statement: st.DropProcedure) -> Spool:
-    return _drop(context, Procedure, statement.name, statement.if_exists)
-
-
-def _row(record: NamedRecord, **more: str | None) -> dict[str, object]:
-    name = record.name
-    return {
-        "name": name.name,
-        "schema_name": name.schema_name,
-        "created_on": micros(record.created_on),
-        "comment": record.comment,
-        **more,
-    }
+    return objects.drop(context, Procedure, statement)
 
 
 def show_views(context: Context, statement: st.ShowViews) -> Spool:
-    return output.listing(
-        pa.schema(_COMMON), (_row(it, text=it.query) for it in output.shown(context, View, statement))
-    )
+    return output.listing(_VIEWS, (objects.row(it, text=it.query) for it in output.shown(context, View, statement)))
+
+
+def describe_view(context: Context, statement: st.Describe) -> Spool:
+    columns = _columns_of(context, context.require(View, statement.name))
+    rows = ({"name": name, "type": _type_name(kind)} for name, kind in columns)
+    return output.listing(pa.schema({"name": _TEXT, "type": _TEXT}), rows)
+
+
+def _columns_of(context: Context, view: View) -> list[tuple[str, Any]]:
+    """Names, and DuckDB's types. Raises if the view's query would."""
+    source = exp.Subquery(this=expand_views(context, query_of(context, view), (view.name,)))
+    with Sandbox(context.executor) as sandbox:
+        answer = Query(context, exp.select("*").from_(source, copy=False).limit(0, copy=False)).run(sandbox)
+    if view.columns and len(view.columns) != len(answer.types):
+        raise SqlError(f"{len(view.columns)} column(s) are listed, and the query has {len(answer.types)}.")
+    return list(zip(view.columns or answer.schema.names, answer.types, strict=True))
+
+
+def _type_name(duck_type: Any) -> str:
+    try:
+        return (
+            types.VARIANT
+            if types.is_json(duck_type)
+            else types.sql_name(types.from_duckdb(duck_type, types.fresh_ids(), ""))
+        )
+    except UnsupportedError:  # such as an interval, which a view may give and no table can hold
+        return str(duck_type)
 
 
 def show_procedures(context: Context, statement: st.ShowProcedures) -> Spool:
-    rows = (
-        _row(it, text=it.body, returns=it.returns, arguments=", ".join(f"{a.name} {a.type}" for a in it.arguments))
-        for it in output.shown(context, Procedure, statement)
-    )
-    return output.listing(pa.schema(_COMMON | {"arguments": _TEXT, "returns": _TEXT}), rows)
+    return output.listing(_PROCEDURES, map(_procedure_row, output.shown(context, Procedure, statement)))
+
+
+def describe_procedure(context: Context, statement: st.DescribeProcedure) -> Spool:
+    return output.listing(_PROCEDURES, [_procedure_row(context.require(Procedure, statement.name))])
+
+
+def _procedure_row(procedure: Procedure) -> dict[str, Any]:
+    arguments = ", ".join(f"{argument.name} {argument.type}" for argument in procedure.arguments)
+    return objects.row(procedure, text=procedure.body, returns=procedure.returns, arguments=arguments)

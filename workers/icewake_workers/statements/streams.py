@@ -63,8 +63,7 @@ def create_stream(context: Context, statement: st.CreateStream) -> Spool:
         _resolve_claim_if_possible(context, old)  # first, as AT (STREAM => ...) may name the stream itself
     elif old and statement.if_exists == "keep":
         return output.status(f"Stream {name} already exists, and is left as it is.")
-    if context.resolve_table(statement.name)[1]:
-        raise AlreadyExistsError(f"A table is already named {name}. Choose another name.", offset=statement.name.offset)
+    context.refuse_table(statement.name)
     context.refuse_taken(statement.name, View)
     model = points.stream_at(context, statement.point) if statement.point else None
     table = context.table(statement.table)

@@ -1,0 +1,52 @@
+"""A pipe: a stored COPY INTO. What it has loaded is kept with its target, and not here."""
+
+from typing import Literal
+
+from icewake_shared.model.record import Frozen, NamedRecord
+from icewake_shared.names import Ident
+
+FileType = Literal["CSV", "JSON", "PARQUET"]
+FileFact = Literal["FILENAME", "FILE_ROW_NUMBER", "FILE_LAST_MODIFIED", "START_SCAN_TIME"]
+
+
+class FileFormat(Frozen):
+    """None means that each file is to tell."""
+
+    type: FileType | None = None
+    encoding: str | None = None
+    field_delimiter: str | None = None
+    field_optionally_enclosed_by: str = '"'  # empty for none
+    escape: str = ""
+    skip_header: int | None = None
+    parse_header: bool | None = None
+    trim_space: bool | None = None
+    null_if: tuple[str, ...] = ("\\N",)
+    empty_field_as_null: bool = True
+    error_on_column_count_mismatch: bool = True
+    decimal_separator: str | None = None
+    date_format: str | None = None
+    time_format: str | None = None
+    timestamp_format: str | None = None
+    strip_outer_array: bool = True
+
+
+class Load(Frozen):
+    """All of a COPY INTO but its target."""
+
+    location: str
+    columns: tuple[Ident, ...] = ()
+    files: tuple[str, ...] = ()
+    pattern: str | None = None
+    file_format: FileFormat = FileFormat()
+    on_error: Literal["ABORT_STATEMENT", "SKIP_FILE"] = "ABORT_STATEMENT"
+    match_by_column_name: Literal["CASE_SENSITIVE", "CASE_INSENSITIVE", "NONE"] | None = None
+    include_metadata: tuple[tuple[Ident, FileFact], ...] = ()
+    force: bool = False
+
+
+class Pipe(NamedRecord):
+    kind = "pipe"
+
+    table: str  # qualified, as one would type it
+    load: Load
+    definition: str

@@ -1,0 +1,166 @@
+"""Grammar of COPY INTO and of the statements on pipes."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, cast, get_args
+
+from icewake_shared.errors import SqlError
+from icewake_shared.model.pipe import FileFact, FileFormat, FileType, Load
+from icewake_shared.names import Ident
+from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.cursor import Cursor
+
+_FILE_FACTS = {f"METADATA${fact}": fact for fact in get_args(FileFact)}
+# Options that pasted statements carry, with the values that ask for what is done anyway.
+_AS_IS = {
+    "COMPRESSION": ("AUTO", "GZIP", "NONE", "SNAPPY"),
+    "RECORD_DELIMITER": ("\n", "\r\n", "\r"),
+    "ESCAPE_UNENCLOSED_FIELD": ("NONE",),
+    "SKIP_BLANK_LINES": ("TRUE",),
+    "SKIP_BYTE_ORDER_MARK": ("TRUE",),
+    "BINARY_FORMAT": ("HEX",),
+}
+
+
+def create_pipe(cursor: Cursor, replace: bool) -> st.CreatePipe:
+    if_exists = cursor.on_existing(replace)
+    name = cursor.name()
+
+    def auto_ingest() -> None:
+        if cursor.boolean():
+            raise cursor.unsupported("AUTO_INGEST = TRUE", f"Schedule a task whose body is EXECUTE PIPE {name}.")
+
+    comment = cursor.options({"COMMENT": cursor.string, "AUTO_INGEST": auto_ingest}, "pipe").get("comment")
+    cursor.expect("AS")
+    start = cursor.index
+    cursor.expect("COPY")
+    copy = copy_into(cursor)
+    if copy.load.force:
+        raise SqlError("A pipe with FORCE would load its files again at each run. Use FORCE in a COPY INTO by itself.")
+    return st.CreatePipe(name, if_exists, comment, copy, cursor.source_of(cursor.tokens[start : cursor.index]))
+
+
+def copy_into(cursor: Cursor) -> st.Copy:
+    if not cursor.accept("INTO") or cursor.at_string or cursor.peek().startswith("@"):
+        raise cursor.unsupported("COPY to anything but a table", "Write COPY INTO t FROM 'folder', or save a query with `icewake sql --format csv`.")
+    table = cursor.name()
+    columns = cursor.bracketed(lambda: _column(cursor)) if cursor.peek() == "(" else ()
+    cursor.expect("FROM")
+    if cursor.peek().startswith("@"):
+        raise cursor.unsupported("A stage", "Name the place itself, as in FROM 'landing/' or FROM 's3://bucket/path/'.")
+    if cursor.peek() == "(":
+        raise cursor.unsupported(
+            "A query in COPY INTO", "Load a staging table and transform from there. INCLUDE_METADATA gives file names."
+        )
+    offset = cursor.offset
+    if not (location := cursor.string()).strip() or "\0" in location:
+        raise SqlError("FROM must name a folder, a file or an s3:// path.", offset=offset)
+
+    def credentials() -> None:
+        raise cursor.unsupported("CREDENTIALS", "Put them in the catalog's properties, or in the AWS_* variables.")
+
+    readers = {
+        "FILES": lambda: cursor.bracketed(cursor.string),
+        "PATTERN": cursor.string,
+        "FILE_FORMAT": lambda: _file_format(cursor),
+        "ON_ERROR": _choice(cursor, "ABORT_STATEMENT", "SKIP_FILE"),
+        "MATCH_BY_COLUMN_NAME": _choice(cursor, "CASE_INSENSITIVE", "CASE_SENSITIVE", "NONE"),
+        "INCLUDE_METADATA": lambda: cursor.bracketed(lambda: _included(cursor)),
+        "FORCE": cursor.boolean,
+    }
+    options = cursor.options(readers, "COPY", silent={"CREDENTIALS": credentials, "PURGE": _choice(cursor, "FALSE")})
+    return st.Copy(table, Load(location=location, columns=columns, **options))
+
+
+def _column(cursor: Cursor) -> Ident:
+    return replace(cursor.ident(), offset=None)  # a pipe outlives its script
+
+
+def _included(cursor: Cursor) -> tuple[Ident, FileFact]:
+    column = _column(cursor)
+    cursor.expect("=")
+    return column, cast(FileFact, _FILE_FACTS[cursor.choose(*_FILE_FACTS)])
+
+
+def _choice(cursor: Cursor, *values: str) -> Callable[[], str]:
+    """Reads one of some words, in quotes or not."""
+
+    def read() -> str:
+        option = cursor.peek(-2)
+        if cursor.done:
+            raise cursor.expected("a value")
+        if (value := cursor.tokens[cursor.index].text.upper()) not in values:
+            shown = ", ".join(each if each.isprintable() else repr(each) for each in values)
+            raise cursor.unsupported(f"{option} = {value if value.isprintable() else repr(value)}", f"Use {shown}.")
+        cursor.index += 1
+        return value
+
+    return read
+
+
+def _file_format(cursor: Cursor) -> FileFormat:
+    if cursor.peek() != "(" or cursor.peek(1) == "FORMAT_NAME":
+        raise cursor.unsupported("A named file format", "Write it out, as in FILE_FORMAT = (TYPE = CSV).")
+
+    def character(allowed: str = "", optional: bool = False) -> str:
+        option, offset = cursor.peek(-2), cursor.offset
+        text = "NONE" if cursor.accept("NONE") else cursor.string()
+        if optional and text.upper() == "NONE":
+            return ""
+        if len(text) != 1 or text in "\r\n" or text.isalnum() or (allowed and text not in allowed):
+            raise SqlError(f"{option} takes {' or '.join(map(repr, allowed)) or 'one symbol'}.", offset=offset)
+        return text
+
+    def count() -> int:
+        if cursor.peek() == "-":
+            raise cursor.expected("a number of lines")
+        return cursor.integer()
+
+    def pattern() -> str | None:
+        return None if cursor.accept("AUTO") or (text := cursor.string()).upper() == "AUTO" else text
+
+    def null_if() -> tuple[str, ...]:
+        if cursor.peek() != "(":
+            return (cursor.string(),)
+        return () if cursor.accept("(", ")") else cursor.bracketed(cursor.string)
+
+    switches = ("PARSE_HEADER", "TRIM_SPACE", "EMPTY_FIELD_AS_NULL", "ERROR_ON_COLUMN_COUNT_MISMATCH")
+    readers: dict[str, Callable[[], Any]] = {
+        "TYPE": _choice(cursor, *get_args(FileType)),
+        "ENCODING": lambda: _encoding(cursor),
+        "FIELD_DELIMITER": character,
+        "FIELD_OPTIONALLY_ENCLOSED_BY": lambda: character("\"'", optional=True),
+        "ESCAPE": lambda: character("\\", optional=True),
+        "SKIP_HEADER": count,
+        "NULL_IF": null_if,
+        "DECIMAL_SEPARATOR": lambda: character(".,"),
+        **dict.fromkeys(("DATE_FORMAT", "TIME_FORMAT", "TIMESTAMP_FORMAT"), pattern),
+        **dict.fromkeys((*switches, "STRIP_OUTER_ARRAY"), cursor.boolean),
+    }
+    cursor.expect("(")
+    options = cursor.options(readers, "file format", {name: _choice(cursor, *_AS_IS[name]) for name in _AS_IS})
+    cursor.expect(")")
+    found = FileFormat(**options)
+    if found.field_delimiter in (found.field_optionally_enclosed_by, found.escape):
+        raise SqlError("FIELD_DELIMITER must differ from the quote and the escape character.")
+    return found
+
+
+def _encoding(cursor: Cursor) -> str:
+    offset = cursor.offset
+    written = cursor.string() if cursor.at_string else cursor.ident().text
+    # Snowflake's names have no hyphens.
+    name = (
+        written.upper().replace("WINDOWS", "CP").replace("CP-", "CP").replace("ISO8859", "ISO8859_").replace("_-", "_")
+    )
+    name = {"UTF16LE": "UTF-16-LE", "UTF16BE": "UTF-16-BE", "UTF32LE": "UTF-32-LE", "UTF32BE": "UTF-32-BE"}.get(
+        name, name
+    )
+    try:
+        "a".encode(name)  # which also refuses codecs that are no encodings of text
+        return codecs.lookup(name).name
+    except (LookupError, ValueError):
+        raise SqlError(
+            f"'{written[:40]}' is not an encoding. Use one such as UTF8, UTF16 or WINDOWS1252.", offset=offset
+        ) from None

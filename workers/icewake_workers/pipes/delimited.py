@@ -1,0 +1,165 @@
+"""CSV: finding a file's delimiter and header, and reading what lies below."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyiceberg.types import StringType
+
+from icewake_shared.model.pipe import FileFormat
+from icewake_workers.pipes.faults import FileFault, shown
+from icewake_workers.pipes.headers import LINE, Columns
+from icewake_workers.pipes.records import Fields, Grammar, Record
+
+HEADER_WITHIN = 100
+_DELIMITERS = ",;\t|"
+_SAMPLE_CHARACTERS = 2**20
+_SPREADSHEET_HINT = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
+_LOOK_AHEAD = 10
+
+
+@dataclass
+class _Shape:
+    grammar: Grammar
+    columns: list[str | None]  # for each field
+    header: Record | None
+    last_skipped: int  # a line
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether the header has a space after each delimiter, as in a file that someone typed."""
+        names = self.header.text.rstrip().split(self.grammar.delimiter)[1:] if self.header else []
+        return bool(names) and all(name.startswith(" ") for name in names)
+
+
+def _filled(fields: Fields) -> list[str]:
+    return [field for field in fields if field and field.strip()]
+
+
+class DelimitedFile:
+    def __init__(self, texts: Iterator[str], columns: Columns, form: FileFormat) -> None:
+        self._columns, self._form = columns, form
+        start, self._line = next(texts), 1
+        delimiters = form.field_delimiter or _DELIMITERS
+        if hint := _SPREADSHEET_HINT.match(start):
+            start, self._line, delimiters = start[hint.end() :], 2, form.field_delimiter or hint[1]
+        self._texts = itertools.chain([start], texts)
+        sample = start + "\n" if len(start) <= _SAMPLE_CHARACTERS else start[:_SAMPLE_CHARACTERS]
+        samples = {grammar: self._sample(grammar, sample) for grammar in (Grammar(each, form) for each in delimiters)}
+        self._shape = self._by_header(samples) or self._by_place(samples)
+        self.delimiter = self._shape.grammar.delimiter
+
+    def _sample(self, grammar: Grammar, text: str) -> list[tuple[Record, Fields]]:
+        lines = min(self._form.skip_header or 0, len(text)) + 10 * HEADER_WITHIN
+        records = grammar.records("\n".join(text.split("\n", lines)[:lines]) + "\n", self._line)[0]
+        kept = (record for record in records if not grammar.blank.fullmatch(record.text))
+        return [(record, grammar.fields(record.text)) for record in itertools.islice(kept, HEADER_WITHIN)]
+
+    def _by_header(self, samples: dict[Grammar, list[tuple[Record, Fields]]]) -> _Shape | None:
+        columns, form, skip = self._columns, self._form, self._form.skip_header
+        if columns.by_place or (skip == 0 and not form.parse_header and not columns.by_name):
+            return None
+        best: tuple[int, int, int] = (0, 0, 0)
+        found = None
+        for grammar, sample in samples.items():
+            for index, (record, fields) in enumerate(sample):
+                names = _filled(fields)
+                known = sum(columns.named(name) is not None for name in names)
+                convincing = known * 2 >= min(len(names), len(columns.fields)) or (known and record.line <= (skip or 1))
+                if convincing and known and (known, -record.line, len(names)) > best:
+                    best, found = (known, -record.line, len(names)), (grammar, sample[:index], record, fields)
+                if known == len(columns.fields):
+                    break
+        if found is None:
+            return None
+        grammar, above, header, fields = found
+        for record, title in above:
+            if record.line > (skip or 0) and len(_filled(title)) >= len(_filled(fields)):
+                raise FileFault(
+                    f"This may be a row, but line {header.line} looks like the header. Set SKIP_HEADER = {header.line} "
+                    "if it is, or SKIP_HEADER = 0 if the file has none.",
+                    record.line,
+                )
+        names = [field or "" for field in fields]
+        matched, order = columns.match(names, header.line), list(columns.fields)
+        in_order = len(names) == len(order) and all(it in (None, name) for it, name in zip(matched, order, strict=True))
+        if in_order and header.line <= (skip or 0) and not columns.by_name:
+            matched = [*order]  # as in Snowflake, a skipped header may call the columns what it likes
+        else:
+            columns.check(names, header.line)
+        return _Shape(grammar, matched, header, max(header.line, skip or 0))
+
+    def _by_place(self, samples: dict[Grammar, list[tuple[Record, Fields]]]) -> _Shape:
+        columns, skip = self._columns, self._form.skip_header or 0
+        width = len(columns.fields)
+        rows = {it: [row for row in sample if row[0].line > skip][:_LOOK_AHEAD] for it, sample in samples.items()}
+        fitting = [it for it, sample in rows.items() if sample and all(len(fields) == width for _, fields in sample)]
+        widest = max(rows, key=lambda it: len(rows[it][0][1]) if rows[it] else 0)
+        grammar = fitting[0] if fitting and width > 1 else widest if width > 1 else next(iter(rows))
+        if rows[grammar]:
+            first = rows[grammar][0][0]
+            all_text = all(isinstance(field.field_type, StringType) for field in columns.fields.values())
+            told = self._form.skip_header is not None or self._form.parse_header is False or columns.by_place
+            if self._form.parse_header or columns.by_name or (all_text and not told):
+                raise FileFault(
+                    f"No line names the table's columns ({', '.join(list(columns.fields)[:10])}). To load fields by "
+                    "their place, set SKIP_HEADER to the number of lines above the rows, which may be 0.",
+                    first.line,
+                )
+            if len(fitting) > 1 and width > 1:
+                either = " or ".join(repr(each.delimiter) for each in fitting)
+                raise FileFault(f"The delimiter may be {either}. Set FIELD_DELIMITER.", first.line)
+        return _Shape(grammar, [*columns.fields], None, skip)
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        shape, blank = self._shape, self._shape.grammar.blank.fullmatch
+        header = shape.header.text if shape.header else None  # files that were joined end to end repeat it
+        for block in shape.grammar.blocks(self._texts, self._line):
+            records = [it for it in block if it.line > shape.last_skipped and it.text != header and not blank(it.text)]
+            if records:
+                arrays = shape.grammar.columns(records, len(shape.columns)) or self._one_by_one(records)
+                cells = {name: self._cleaned(array) for name, array in zip(shape.columns, arrays, strict=True) if name}
+                self._check_unnamed(records, arrays)
+                yield pa.record_batch({LINE: pa.array([record.line for record in records]), **cells})
+
+    def _one_by_one(self, records: Sequence[Record]) -> list[pa.Array]:
+        shape, rows = self._shape, []
+        width = len(shape.columns)
+        needed = max(place for place, name in enumerate(shape.columns) if name) + 1
+        for record in records:
+            fields = shape.grammar.fields(record.text)
+            if self._form.error_on_column_count_mismatch and (len(fields) < needed or _filled(fields[width:])):
+                expected = f"the header on line {shape.header.line} has" if shape.header else "the table takes"
+                raise FileFault(
+                    f"{shown(record.text.rstrip())} has {len(fields)} field(s), and {expected} {width}. Mend the "
+                    "line, or set FIELD_DELIMITER, SKIP_HEADER or ERROR_ON_COLUMN_COUNT_MISMATCH = FALSE.",
+                    record.line,
+                    shape.columns[min(len(fields), width - 1)],
+                )
+            rows.append(fields[:width] + [None] * (width - len(fields)))
+        return [pa.array(cells, pa.large_string()) for cells in zip(*rows, strict=True)]
+
+    def _check_unnamed(self, records: Sequence[Record], arrays: Sequence[pa.Array]) -> None:
+        """A value under a header's trailing delimiter shows that the fields before it have slipped."""
+        shape = self._shape
+        names = shape.grammar.fields(shape.header.text) if shape.header else []
+        if names and not _filled(names[-1:]) and not shape.columns[-1] and self._form.error_on_column_count_mismatch:
+            row = pc.index(pc.match_substring_regex(arrays[-1], r"\S"), True).as_py()
+            if row >= 0:
+                raise FileFault(
+                    f"{shown(arrays[-1][row].as_py())} is under no name. Mend the line, or set "
+                    "ERROR_ON_COLUMN_COUNT_MISMATCH = FALSE.",
+                    records[row].line,
+                )
+
+    def _cleaned(self, cells: pa.Array) -> pa.Array:
+        form, text = self._form, cells.type
+        if self._shape.is_padded if form.trim_space is None else form.trim_space:
+            padding_only = pc.utf8_is_space(cells)
+            cells = pc.if_else(padding_only, pa.scalar(None, text), pc.utf8_trim_whitespace(cells))
+        if not form.empty_field_as_null:
+            cells = cells.fill_null("")
+        return pc.if_else(pc.is_in(cells, pa.array(form.null_if, text)), pa.scalar(None, text), cells)

@@ -1,0 +1,104 @@
+"""Cutting delimited text into records and fields.
+
+Arrow's parser is fast, but takes a stray quote for the start of a field that swallows the lines after it. So a strict
+pattern finds the records first, which also gives each its line number.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyarrow import csv
+
+from icewake_shared.model.pipe import FileFormat
+from icewake_workers.pipes.faults import FileFault
+from icewake_workers.pipes.landing import MAX_RECORD_CHARACTERS
+
+Fields = list[str | None]
+
+
+class Record(NamedTuple):
+    line: int
+    text: str
+
+
+class Grammar:
+    """An empty field is None, unless it is in quotes."""
+
+    def __init__(self, delimiter: str, form: FileFormat) -> None:
+        self.delimiter, self._quote, self._escape = delimiter, form.field_optionally_enclosed_by, form.escape
+        d, q, e = map(re.escape, (delimiter, self._quote, self._escape))
+        pad = "" if delimiter == " " else " *+"
+        inside = rf"[^{q}{e}]*+(?:(?:{q}{q}{rf'|{e}.' if e else ''})[^{q}{e}]*+)*+"
+        quoted, bare = (
+            (f"{pad}{q}({inside}){q}{pad}", rf"(?!{pad}{q})([^{d}\n]*+)") if q else ("(?!)()", rf"([^{d}\n]*+)")
+        )
+        self._field = re.compile(rf"(?:{quoted}|{bare})[{d}\n]", re.DOTALL)
+        field = re.sub(r"\((?!\?)", "(?:", f"(?:{quoted}|{bare})".replace(r"\(", r"\x28"))
+        self._record = re.compile(rf"{field}(?:{d}{field})*+\n", re.DOTALL)
+        self._escaped = re.compile(rf"{q}({q})" + (rf"|{e}([{q}{e}])" if e else "") if q else "(?!)")
+        # What Arrow would read in another way than `fields` does.
+        self._unusual = re.compile(rf"(?:^|[{d}\n]) +{q}|{q} +[{d}\n]" + (f"|{e}" if e else "") if q else "(?!)")
+        self.blank = re.compile(rf"(?:[\s{d}]|{q}{q})*+" if q else rf"[\s{d}]*+")
+
+    def records(self, text: str, line: int) -> tuple[list[Record], str, int]:
+        """The whole records at the start of some text, the rest of the text, and the line on which that starts."""
+        found, start, quote = [], 0, self._quote
+        while end := text.find("\n", start) + 1:
+            record = text[start:end]
+            if quote and quote in record:
+                if not (match := self._record.match(text, start)):
+                    break
+                record = match[0]
+            found.append(Record(line, record))
+            line, start = line + record.count("\n"), start + len(record)
+        return found, text[start:], line
+
+    def blocks(self, texts: Iterable[str], line: int) -> Iterator[list[Record]]:
+        rest = ""
+        for text in texts:
+            found, rest, line = self.records(rest + text, line)
+            yield found
+            if len(rest) > MAX_RECORD_CHARACTERS:
+                break
+        if len(rest) <= MAX_RECORD_CHARACTERS:
+            found, rest, line = self.records(rest + "\n", line)
+            yield found
+        if rest and self._quote and self._quote in rest:
+            raise FileFault(
+                "A field opens a quote that does not close just before a delimiter or a line's end. Double any quote "
+                "inside it, or set ESCAPE = '\\\\' or FIELD_OPTIONALLY_ENCLOSED_BY = NONE.",
+                line,
+            )
+        if rest:
+            raise FileFault(f"A record may have {MAX_RECORD_CHARACTERS:,} characters at most. Split it.", line)
+
+    def fields(self, record: str) -> Fields:
+        return [
+            match[2] or None if match[1] is None else self._escaped.sub(lambda pair: pair[0][1], match[1])
+            for match in self._field.finditer(record)
+        ]
+
+    def columns(self, records: Sequence[Record], width: int) -> list[pa.Array] | None:
+        """The quick way, for records that all have `width` plain fields."""
+        text = "".join(record.text for record in records)
+        signs = (f" {self._quote}", f"{self._quote} ", self._escape or "\0")
+        if not self.delimiter.isascii() or (any(sign in text for sign in signs) and self._unusual.search(text)):
+            return None
+        data, names = f"\n{text}".encode(), list(map(str, range(width)))  # the line feed shields a leading U+FEFF
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(data),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+                csv.ParseOptions(delimiter=self.delimiter, quote_char=self._quote or False, newlines_in_values=True),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.large_string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return [column.combine_chunks() for column in table.columns]

@@ -1,0 +1,123 @@
+"""COPY INTO, and the statements on pipes."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from icewake_shared.model.pipe import Load, Pipe
+from icewake_shared.model.record import new_id
+from icewake_shared.names import Name
+from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.parser import parse_name
+from icewake_workers.consume import ledger, protocol, receipts
+from icewake_workers.consume.commit import Staged
+from icewake_workers.context import Context
+from icewake_workers.engine.fit import Fitter
+from icewake_workers.engine.sandbox import Sandbox
+from icewake_workers.lake import places
+from icewake_workers.lake.snapshots import TableChange
+from icewake_workers.lake.spool import Spool
+from icewake_workers.lake.table import LakeTable
+from icewake_workers.lake.writer import Layout
+from icewake_workers.pipes import landing
+from icewake_workers.pipes.loader import Entry, Loader, places_for
+from icewake_workers.statements import objects, output
+from icewake_workers.statements.dml import OnCreate, TableWrite, row_count, write_rows
+from icewake_workers.streams.pending import Batch
+
+_PIPES = pa.schema(objects.COLUMNS | dict.fromkeys(("table_name", "location", "pattern", "definition"), pa.string()))
+_REPORT = pa.schema(
+    {
+        "file": pa.string(),
+        "status": pa.string(),
+        "rows_parsed": pa.int64(),
+        "rows_loaded": pa.int64(),
+        "errors_seen": pa.int64(),
+        "first_error": pa.string(),
+        "first_error_line": pa.int64(),
+        "first_error_column_name": pa.string(),
+    }
+)
+
+
+class _Copy(TableWrite):
+    def __init__(self, context: Context, table: Name, load: Load, pipe: Pipe | None) -> None:
+        super().__init__(context, table)
+        self._load = load
+        self._pipe = pipe.key if pipe else None
+        self.entries: list[Entry] = []
+
+    def run(self, target: LakeTable, batches: Sequence[Batch], on_create: OnCreate) -> Staged:
+        context, past = self.context, ledger.Ledger(self.context, target)
+        with Sandbox(context.executor, for_writing=True) as sandbox:
+            loader = Loader(context, target, self._load, self._pipe, Fitter(sandbox, target.name, target.schema.fields))
+            files = write_rows(context, Layout.of(target), loader.rows(past.entries), on_create)
+        self.entries = sorted(loader.entries, key=lambda entry: entry["file"])
+        key = receipts.PIPE_LEDGER if self._pipe else receipts.COPY_LEDGER
+        ledgers = {key: past.extended(key, self.entries, on_create)} if self.entries else {}
+        return Staged(TableChange(files), row_count(files), reads_target=False, ledgers=ledgers)
+
+
+def _copy(context: Context, table: Name, load: Load, pipe: Pipe | None = None) -> Spool:
+    write = _Copy(context, table, load, pipe)
+    protocol.write(context, write)
+    if not write.entries:
+        return output.status("Copy executed with 0 files processed.")
+    return output.listing(_REPORT, map(_reported, write.entries))
+
+
+def _reported(entry: Entry) -> dict[str, Any]:
+    return entry | {
+        "rows_parsed": entry["rows"],
+        "rows_loaded": entry["rows"],
+        "errors_seen": int(entry["status"] == ledger.FAILED),
+        "first_error": entry.get("error"),
+        "first_error_line": entry.get("error_line"),
+        "first_error_column_name": entry.get("error_column"),
+    }
+
+
+def copy_into(context: Context, statement: st.Copy) -> Spool:
+    return _copy(context, statement.table, statement.load)
+
+
+def execute_pipe(context: Context, statement: st.ExecutePipe) -> Spool:
+    pipe = context.require(Pipe, statement.name)
+    return _copy(context, parse_name(pipe.table, statement.name.offset), pipe.load, pipe)
+
+
+def create_pipe(context: Context, statement: st.CreatePipe) -> Spool:
+    table, load = statement.copy.table, statement.copy.load
+    places_for(context.table(table), load)
+    landing.matching(load.pattern or "", [])
+    pipe = Pipe(
+        id=new_id(),
+        name=context.name_for(Pipe, statement.name),
+        created_on=time.time(),
+        comment=statement.comment,
+        table=str(context.qualify(table)),
+        load=load.replace(location=places.absolute(load.location)),
+        definition=statement.definition,
+    )
+    return objects.define(context, pipe, statement.if_exists)
+
+
+def drop_pipe(context: Context, statement: st.DropPipe) -> Spool:
+    return objects.drop(context, Pipe, statement)
+
+
+def show_pipes(context: Context, statement: st.ShowPipes) -> Spool:
+    return output.listing(_PIPES, map(_row, output.shown(context, Pipe, statement)))
+
+
+def describe_pipe(context: Context, statement: st.DescribePipe) -> Spool:
+    return output.listing(_PIPES, [_row(context.require(Pipe, statement.name))])
+
+
+def _row(pipe: Pipe) -> dict[str, Any]:
+    load = pipe.load
+    return objects.row(
+        pipe, table_name=pipe.table, location=load.location, pattern=load.pattern, definition=pipe.definition
+    )
