@@ -1,10 +1,13 @@
 """The shell and its progress bars, as a person meets them."""
 
+import signal
 import stat
+from contextlib import contextmanager
 
 import pytest
 
 import icewake
+from icewake.cli import progress
 from tests.support.commands import COMMAND, run
 from tests.support.terminal import CTRL_C, CTRL_D, CTRL_L, ENTER, TAB, UP, Terminal
 
@@ -93,6 +96,21 @@ def test_a_graph_run_shows_its_tasks_and_ctrl_c_cancels_it(shell):
     shell.send("EXECUTE TASK quick;" + ENTER).shows("1 of 2 tasks, running endless").send(CTRL_C).shows("Cancelled.")
     shell.prompts().send("SELECT name || '=' || state FROM task_runs;" + ENTER)
     shell.shows("quick=SUCCEEDED", "endless=CANCELLED")
+
+
+def test_a_ctrl_c_that_python_loses_still_stops_the_statement(lake):
+    class Doomed:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    @contextmanager
+    def watch(activity):
+        with progress.watched(activity):
+            Doomed()
+            yield
+
+    with icewake.connect(lake) as session, pytest.raises(KeyboardInterrupt):
+        list(session.each(ENDLESS, watch=watch))
 
 
 def test_history_is_private_outlives_the_shell_and_keeps_no_secret(home):

@@ -33,13 +33,23 @@ def watched(activity: Activity) -> Iterator[None]:
         watcher.cancelled = True  # no lock may be taken here: the interrupted code could hold it
         raise KeyboardInterrupt
 
+    def unraisable(fault: "sys.UnraisableHookArgs") -> None:
+        if fault.exc_type is not KeyboardInterrupt:  # one that lands in a finalizer is lost, and the halt stands in
+            report(fault)
+
+    report, sys.unraisablehook = sys.unraisablehook, unraisable
     heeded = signal.getsignal(signal.SIGINT) is signal.default_int_handler  # a background job ignores it
     try:
         if heeded:
             signal.signal(signal.SIGINT, interrupt)
         watcher.start()
         yield
+    except IcewakeError:
+        if watcher.cancelled:
+            raise KeyboardInterrupt from None
+        raise
     finally:
+        sys.unraisablehook = report
         watcher.ended.set()
         if heeded:
             signal.signal(signal.SIGINT, signal.default_int_handler)

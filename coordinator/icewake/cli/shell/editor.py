@@ -4,10 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import has_focus
+from prompt_toolkit.filters import Condition, has_focus
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout.processors import TabsProcessor
 from prompt_toolkit.output import create_output
@@ -32,10 +33,18 @@ def command_in(text: str) -> str | None:
 
 
 def _is_ready(text: str) -> bool:
+    """An unmarked paste asks this at every line, so text is tokenized only if it stands a chance."""
     try:
-        return bool(command_in(text)) or is_complete(text) or is_blank(text)
+        may_be_blank = text.lstrip()[:1] in "-/;"
+        return bool(command_in(text)) or (";" in text and is_complete(text)) or (may_be_blank and is_blank(text))
     except LimitError:  # running it says which limit
         return True
+
+
+@Condition
+def _pasting() -> bool:
+    """Some terminals do not mark a paste. It then shows as keys that arrive together."""
+    return bool(get_app().key_processor.input_queue)
 
 
 class Editor:
@@ -57,6 +66,7 @@ class Editor:
             input_processors=[TabsProcessor(char1=" ", char2=" ")],
             style=Style.from_dict(COLOURS | {"prompt": "bold"}),
             completer=self._completer,
+            complete_while_typing=~_pasting,
             reserve_space_for_menu=6,
             key_bindings=keys,
             enable_suspend=True,
@@ -84,7 +94,7 @@ class Editor:
     def _tab(self, event: KeyPressEvent) -> None:
         buffer = event.current_buffer
         indenting = buffer.text and not buffer.document.current_line_before_cursor.strip()
-        if event.key_processor.input_queue:  # a paste, from a terminal that does not mark them
+        if _pasting():
             buffer.insert_text("\t", fire_event=False)
         elif indenting:
             buffer.insert_text("  ", fire_event=False)
