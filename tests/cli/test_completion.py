@@ -20,7 +20,9 @@ def lake(tmp_path_factory):
             CREATE STREAM zstream ON TABLE zoo; CREATE VIEW zview AS SELECT zid AS zv FROM zoo;
             CREATE TASK ztask AS SELECT 1; CREATE PROCEDURE zproc() LANGUAGE SQL AS $$ BEGIN SELECT 1; END $$
         """)
-        session.sql(f"CREATE PIPE zpipe AS COPY INTO zoo FROM '{tmp_path_factory.mktemp('in')}' FILE_FORMAT = (TYPE = CSV)")
+        session.sql(
+            f"CREATE PIPE zpipe AS COPY INTO zoo FROM '{tmp_path_factory.mktemp('in')}' FILE_FORMAT = (TYPE = CSV)"
+        )
         yield session
 
 

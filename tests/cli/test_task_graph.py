@@ -1,12 +1,9 @@
-import itertools
 import re
 
 import pytest
 
 import icewake
 from icewake.cli import task_graph
-from icewake_shared.model.task import Task
-from icewake_shared.names import ObjectName
 from tests.support.commands import run
 
 
@@ -54,13 +51,9 @@ def test_names_stay_text(session, home, capsys):
 
 
 def test_a_chain_of_a_thousand_stays_on_the_screen(session, capsys):
-    # Straight into the store: a thousand CREATE TASK statements would take most of this suite's time.
-    session.sql("CREATE TASK t0 AS SELECT 1")
-    state = session._runtime.state
-    (root,) = state.scan(Task)
-    names = [ObjectName(("public",), f"t{n}") for n in range(1000)]
-    chain = [root.replace(id=name.name, name=name, after=(parent,)) for parent, name in itertools.pairwise(names)]
-    state.transact(lambda tx: [tx.put(task) for task in chain])
-    lines = drawn(session, capsys, "t500")
-    assert re.findall(r"(t\d+) · suspended", "\n".join(lines)) == [name.name for name in names]
-    assert max(map(len, lines)) < 80
+    (root,) = session.sql("CREATE TASK t0 AS SELECT 1; SHOW TASKS").to_arrow().to_pylist()
+    chain = [root | {"name": f"t{n}", "predecessors": f'["public.t{n - 1}"]'} for n in range(1, 1000)]
+    task_graph.draw([*chain, root], [], "public.t500")
+    out = capsys.readouterr().out
+    assert re.findall(r"t(\d+) · suspended", out) == [str(n) for n in range(1000)]
+    assert max(map(len, out.splitlines())) < 80

@@ -42,14 +42,17 @@ def show_graphs(session: Session, name: str | None) -> None:
     if name is not None:
         parse_name(name)  # which refuses anything else
         chosen = _name_of(_rows(session, f"DESCRIBE TASK {name}")[0])
-    tasks = {_name_of(row): row for row in _rows(session, "SHOW TASKS")}
+    draw(_rows(session, "SHOW TASKS"), _rows(session, _LAST_RUNS), chosen)
+
+
+def draw(task_rows: list[Row], run_rows: list[Row], chosen: str | None) -> None:
+    tasks, last_runs = ({_name_of(row): row for row in rows} for rows in (task_rows, run_rows))
     parents = {
         key: [it for it in (*json.loads(task["predecessors"]), task["finalizes"]) if it in tasks]
         for key, task in tasks.items()
     }
     if chosen in parents:
         parents = {key: parents[key] for key in _connected(chosen, parents)}
-    last_runs = {_name_of(row): row for row in _rows(session, _LAST_RUNS)}
     console = Console(highlight=False, soft_wrap=True)
     if not tasks:
         console.print("There are no tasks. CREATE TASK makes one.")

@@ -43,7 +43,10 @@ def create_pipe(cursor: Cursor, replace: bool) -> st.CreatePipe:
 
 def copy_into(cursor: Cursor) -> st.Copy:
     if not cursor.accept("INTO") or cursor.at_string or cursor.peek().startswith("@"):
-        raise cursor.unsupported("COPY to anything but a table", "Write COPY INTO t FROM 'folder', or save a query with `icewake sql --format csv`.")
+        raise cursor.unsupported(
+            "COPY to anything but a table",
+            "Write COPY INTO t FROM 'folder', or save a query with `icewake sql --format csv`.",
+        )
     table = cursor.name()
     columns = cursor.bracketed(lambda: _column(cursor)) if cursor.peek() == "(" else ()
     cursor.expect("FROM")
