@@ -3,6 +3,7 @@
 from prometheus_client import Counter, Histogram
 
 SCHEDULER_PASS_SECONDS = Histogram("icewake_scheduler_pass_seconds", "Time taken by one scheduler pass")
+SCHEDULER_FAULTS = Counter("icewake_scheduler_faults", "Times a damaged or faulty record was passed over")
 GRAPHS_STARTED = Counter("icewake_graphs_started", "Scheduled runs of a task graph that were started")
 RUNS_SKIPPED = Counter("icewake_runs_skipped", "Runs that a closed gate stopped")
 RUNS_DISPATCHED = Counter("icewake_runs_dispatched", "Times a run was offered to a worker")

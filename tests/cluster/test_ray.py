@@ -3,6 +3,7 @@
 import logging
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from benchmarks.data import edited, orders
 from icewake.cli.processes import free_port
 
 CHANGES = "SELECT * FROM s"
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -68,3 +70,36 @@ with icewake.connect({str(home)!r}, ray_address=ray.address, ray_token=ray.token
         totals = session.sql("SELECT count(*), sum(price::NUMBER(9, 2)) FROM s").fetchall()
     assert (done.returncode, done.stdout.splitlines()) == (0, [f"{totals} True", "local"]), done.stderr
     assert "computed locally" in done.stderr
+
+
+def test_a_time_limit_stops_the_work_on_ray(home, tmp_path):
+    """The unit stands in for a long one, and holds a lock for as long as it runs on its Ray worker."""
+    script = f"""
+import fcntl, time, icewake
+from icewake_workers.delta.on_ray import driver
+from tests.support.waiting import wait_for
+class Endless:
+    def run(self, stats):
+        with open({str(tmp_path / "lock")!r}, "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            while True:
+                time.sleep(0.01)
+                yield from ()
+def is_locked():
+    with open({str(tmp_path / "lock")!r}) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+with icewake.connect({str(home)!r}, ray_address="local", ray_min_bytes=0) as session:
+    session.sql("CREATE TABLE t (id INT); CREATE STREAM s ON TABLE t; INSERT INTO t VALUES (1)")
+    print(session.sql("SELECT * FROM s").stats["executor"])
+    run_on_ray = driver.run_on_ray
+    driver.run_on_ray = lambda units, *rest: run_on_ray([Endless()], *rest)
+    session.sql("CREATE TASK k USER_TASK_TIMEOUT_MS = 3000 AS CONSUME STREAM s; EXECUTE TASK k ASYNC")
+    print([run["error_code"] for run in session.tasks.tick()])
+    wait_for(lambda: not is_locked(), "the unit to stop", seconds=30)
+    print(session.sql("SELECT SYSTEM$STREAM_HAS_DATA('s')").fetchall())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=240, cwd=ROOT)
+    assert (done.returncode, done.stdout.splitlines()) == (0, ["ray", "['timeout']", "[(True,)]"]), done.stderr

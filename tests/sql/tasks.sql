@@ -50,7 +50,7 @@ SELECT count(*) FROM etl.log;
 --> 5
 
 CREATE OR REPLACE TASK etl.root AFTER last AS SELECT 1;
---! sql: etl.root -> etl.b -> etl.last -> etl.root
+--! sql: etl.root -> etl.a -> etl.last -> etl.root
 CREATE TASK x AFTER etl.a, broken AS SELECT 1;
 --! sql: two graphs
 CREATE TASK x AFTER nobody AS SELECT 1;

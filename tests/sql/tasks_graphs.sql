@@ -20,7 +20,7 @@ SELECT * FROM log;
 --> final after 1
 --> it's done
 --> final after 3
-SELECT name, state, attempt_number, return_value FROM task_runs ORDER BY name, attempt_number;
+SELECT name, state, attempt_number, return_value FROM task_runs ORDER BY name, completed_time;
 --> a | FAILED | 1 | NULL
 --> a | SUCCEEDED | 2 | it's done
 --> b | SUCCEEDED | 1 | NULL

@@ -10,17 +10,10 @@ from icewake_shared.model.run import Outcome, Run, RunState
 from icewake_shared.state import runs
 from tests.support.rows import ids
 from tests.support.waiting import wait_for
-from tests.tasks.driving import resume, taken_by_a_worker, tick
+from tests.tasks.driving import ENDLESS, described, resume, taken_by_a_worker, tick
 
-ENDLESS = (
-    "INSERT INTO target SELECT count(*) FROM TABLE(GENERATOR(ROWCOUNT => 1000000000000000)) WHERE hash(seq8()) = 0"
-)
 TRIGGERED = "CREATE TASK k WHEN SYSTEM$STREAM_HAS_DATA('s') AS {}; ALTER TASK k RESUME"
 RAN = [("k", "SUCCEEDED")]
-
-
-def described(lake, *columns):
-    return tuple(lake.sql("DESCRIBE TASK k").to_arrow().select(columns).to_pylist()[0].values())
 
 
 def test_a_triggered_task_drains_its_stream_and_records_nothing_while_idle(lake):

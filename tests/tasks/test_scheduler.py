@@ -2,7 +2,6 @@
 
 import datetime as dt
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,14 +11,15 @@ from pyiceberg.catalog import load_catalog
 
 import icewake
 from icewake.scheduler.janitor import HISTORY_SECONDS, Janitor
-from icewake_shared.model.run import GraphRun, Lane, Outcome, Run, RunState
+from icewake_shared.model.graph import Lane
+from icewake_shared.model.run import GraphRun, Outcome, Run, RunState
 from icewake_shared.state import history, runs
 from icewake_workers import runner
 from icewake_workers.consume import claims
 from icewake_workers.context import Context
 from tests.support.rows import bag, ids
 from tests.support.waiting import wait_for
-from tests.tasks.driving import resume, taken_by_a_worker, tick
+from tests.tasks.driving import resume, serving, taken_by_a_worker, tick
 
 SYNC = """
 CREATE TASK sync WAREHOUSE = etl SCHEDULE = '10 SECONDS' WHEN SYSTEM$STREAM_HAS_DATA('changes')
@@ -80,15 +80,9 @@ def test_intervals_count_from_resume_and_missed_times_become_one_run(lake):
 def test_resume_says_whether_a_scheduler_is_running(lake):
     lake.sql("CREATE TASK k SCHEDULE = '1 SECOND' AS INSERT INTO target VALUES (1)")
     assert "No scheduler is running" in lake.sql("ALTER TASK k RESUME").message
-    stop = threading.Event()
-    with ThreadPoolExecutor() as pool:
-        serving = pool.submit(lake.tasks.serve, stop)
-        try:
-            wait_for(lambda: ids(lake), "a scheduled run")
-            assert "No scheduler" not in lake.sql("ALTER TASK k RESUME").message
-        finally:
-            stop.set()
-        serving.result()
+    with serving(lake):
+        wait_for(lambda: ids(lake), "a scheduled run")
+        assert "No scheduler" not in lake.sql("ALTER TASK k RESUME").message
 
 
 def test_a_scheduled_graph_runs_only_resumed_children_once_all_their_parents_are_done(lake):
@@ -195,7 +189,7 @@ def test_history_is_bounded_and_skips_never_push_real_runs_out(lake, monkeypatch
         lake.tasks.tick(began + second + 0.1)
     by_state = "SELECT state, count(*) FROM task_runs GROUP BY 1 ORDER BY 1"
     assert lake.sql(by_state).fetchall() == [("SKIPPED", 2), ("SUCCEEDED", 3)]
-    Janitor(lake._runtime).run_once(time.time() + HISTORY_SECONDS + 1)
+    Janitor(lake._runtime.state).run_once(time.time() + HISTORY_SECONDS + 1)
     assert lake.sql(by_state).fetchall() == []
 
 

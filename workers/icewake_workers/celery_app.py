@@ -72,6 +72,9 @@ class Doorbell:
         except OperationalError as error:
             raise StateError(f"Cannot send a run to the workers: {redact(str(error))}") from None
 
+    def queued(self) -> None:
+        """A broker does not say which messages it has."""
+
     def close(self) -> None:
         self._app.close()
 

@@ -2,18 +2,18 @@
 
 import itertools
 import logging
+import math
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 
 from icewake_shared.errors import ConflictError, IcewakeError, StateError, TimeLimitError, redact
 from icewake_shared.model.claim import Claim, Step
 from icewake_shared.model.run import Outcome, Run, RunState
 from icewake_shared.state import runs
-from icewake_shared.state.leases import keep_alive, process_name
-from icewake_shared.state.records import Transaction
+from icewake_shared.state.leases import in_background, keep_alive, process_name
+from icewake_shared.state.records import Transaction, UnreadableError
 from icewake_shared.syntax.parser import parse_body
 from icewake_workers.consume import recovery
 from icewake_workers.context import Context, schema_of
@@ -24,6 +24,7 @@ from icewake_workers.statements.dispatch import execute
 
 log = logging.getLogger(__name__)
 
+ABANDON_SECONDS = 10
 _WATCH_SECONDS = 1
 _HALT_SECONDS = 0.05
 
@@ -45,46 +46,47 @@ def execute_run(runtime: Runtime, run_id: str) -> None:
     context = Context(runtime, schema_of(run.task.name))
     with (
         keep_alive(lambda: state.transact(lambda tx: runs.renew(tx, run, lease)), lease),
-        _watched(runtime, run, context.executor.halt),
+        in_background("icewake-watch", partial(_watch, runtime, run, context.executor.halt)),
     ):
         try:
             _run_body(context, run)
             outcome = Outcome(state=RunState.SUCCEEDED)
+        except UnreadableError as error:
+            outcome = failure(error)
         except StateError:
             raise  # not the task's fault: its lease will run out, and it will be rescued
         except Exception as error:
             outcome = failure(error)
-    state.transact(lambda tx: runs.finish(tx, run, outcome, context.executor.stats.executor))
+    try:
+        state.transact(lambda tx: runs.finish(tx, run, outcome, context.executor.stats.executor))
+    except UnreadableError:
+        state.transact(lambda tx: runs.renew(tx, run, 0))  # so that whoever waits for it meets the fault soon
+        raise
     log.info("Task %s %s. %s", run.task.name, outcome.state.lower(), outcome.error_message or "")
 
 
-@contextmanager
-def _watched(runtime: Runtime, run: Run, halt: Halt) -> Iterator[None]:
+def _watch(runtime: Runtime, run: Run, halt: Halt, done: threading.Event) -> None:
     """Stop the work once the run is out of time, or is no longer ours."""
-    done = threading.Event()
     deadline = time.monotonic() + run.task.timeout_ms / 1000
+    too_long = TimeLimitError(f"The run was stopped after {run.task.timeout_ms:,} ms. Raise USER_TASK_TIMEOUT_MS.")
 
     def reason_to_stop() -> IcewakeError | None:
         if time.monotonic() >= deadline:
-            return TimeLimitError(f"The run was stopped after {run.task.timeout_ms:,} ms. Raise USER_TASK_TIMEOUT_MS.")
+            return too_long
         with suppress(IcewakeError):
             if not runs.held(Transaction(runtime.state), run.id, run.attempt):
                 return ConflictError("The run has been cancelled, or taken over after its lease ran out.")
         return None
 
-    def watch() -> None:
-        reason = None
-        while not done.wait(_HALT_SECONDS if reason else min(_WATCH_SECONDS, deadline - time.monotonic())):
-            if reason := reason or reason_to_stop():
-                halt.trip(reason)
-
-    thread = threading.Thread(target=watch, name="icewake-watch", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    reason, abandon_at = None, deadline + ABANDON_SECONDS
+    while not done.wait(_HALT_SECONDS if reason else min(_WATCH_SECONDS, deadline - time.monotonic())):
+        if reason := reason or reason_to_stop():
+            halt.trip(reason)
+        if time.monotonic() > abandon_at:
+            # A call to a catalog cannot be interrupted. Ending the run fences the work, and frees its graph.
+            with suppress(IcewakeError):
+                runtime.state.transact(lambda tx: runs.finish(tx, run, failure(too_long)))
+                abandon_at = math.inf
 
 
 def _run_body(context: Context, run: Run) -> None:
@@ -100,14 +102,19 @@ def _run_body(context: Context, run: Run) -> None:
         )
         context.executor.halt.check()
         execute(context.beside(line.schema, step), line.located, line.text)
-        if _statements_done(runtime, run) <= ordinal:
+        if unsettled := runtime.state.transact(partial(runs.end_step, step=step)):
+            _recover(runtime, unsettled)
             runtime.state.transact(partial(runs.mark_done, step=step))
 
 
 def _statements_done(runtime: Runtime, taken: Run) -> int:
-    """A claim that an earlier attempt left, or that we could not settle, may hide one more."""
-    run = runtime.state.get(Run, taken.id) or taken
-    if run.attempt == taken.attempt and run.claim_id and (claim := runtime.state.get(Claim, run.claim_id)):
+    """A claim that an earlier attempt left may hide one more."""
+    if taken.claim_id is None:
+        return taken.statements_done
+    _recover(runtime, taken.claim_id)
+    return (runtime.state.get(Run, taken.id) or taken).statements_done
+
+
+def _recover(runtime: Runtime, claim_id: str) -> None:
+    if claim := runtime.state.get(Claim, claim_id):
         recovery.recover(runtime, claim)
-        run = runtime.state.get(Run, taken.id) or taken
-    return run.statements_done

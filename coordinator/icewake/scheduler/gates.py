@@ -1,43 +1,145 @@
-"""Evaluating tasks' WHEN conditions."""
+"""Evaluating tasks' WHEN conditions, so that each waits only for the tables of its own streams."""
 
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 
-from icewake_shared.errors import IcewakeError, StateError
+from sqlglot import exp
+
+from icewake.scheduler.errands import Errands
+from icewake.scheduler.faults import is_outage
+from icewake_shared.errors import ConfigError, NotFoundError
 from icewake_shared.model.run import Outcome, RunState
+from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task
-from icewake_shared.syntax.tasks import parse_condition
+from icewake_shared.names import ObjectName, TableName
+from icewake_shared.state.records import Transaction
+from icewake_shared.syntax.tasks import HAS_DATA, is_call, name_argument, parse_condition
 from icewake_workers.context import Context, schema_of
 from icewake_workers.runner import failure
 from icewake_workers.runtime import Runtime
-from icewake_workers.streams.gate import is_open, trigger_mark
+from icewake_workers.streams import gate
 
 _CLOSED = Outcome(state=RunState.SKIPPED, error_code="condition", error_message="The WHEN condition was not true.")
-_parsed = lru_cache(maxsize=20_000)(parse_condition)
+
+Readings = dict[str, gate.Reading | Exception]  # by the streams' keys
+
+
+@dataclass
+class Question:
+    """`then` gets the verdict, which is None if the task is to run, and the mark of where its streams stood."""
+
+    key: str
+    task: Task
+    then: Callable[[Outcome | None, str | None], None]
+    inherited: dict[str, str | None] = field(default_factory=dict)
+    streams: dict[str, str] = field(default_factory=dict)  # their keys, by their names as written
+    readings: Readings = field(default_factory=dict)
+
+
+@lru_cache(maxsize=20_000)
+def _parsed(text: str) -> tuple[exp.Expr, list[exp.Expr]]:
+    condition = parse_condition(text)
+    return condition, [call for call in condition.find_all(exp.Anonymous) if is_call(call, HAS_DATA)]
+
+
+class StreamNames:
+    """What the names in conditions stand for. That holds until a stream is created or dropped."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._known: tuple[list[str], dict[tuple[ObjectName, str], str]] = [], {}
+
+    def refresh(self) -> None:
+        if (keys := self._runtime.state.keys(Stream)) != self._known[0]:
+            self._known = keys, {}
+
+    def key(self, task: ObjectName, call: exp.Expr) -> str:
+        known, written = self._known[1], (task, name_argument(call).name)
+        if written not in known:
+            known[written] = gate.stream_of(Context(self._runtime, schema_of(task)), call).key
+        return known[written]
 
 
 class Gates:
-    """The gates of one pass. They share one load of each table."""
+    """A table's load begins after the question was asked, so a child's gate sees what its parents wrote."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._context = Context(runtime)
+    def __init__(self, runtime: Runtime, errands: Errands, names: StreamNames) -> None:
+        self._runtime = runtime
+        self._errands = errands
+        self._names = names
+        self._unsent: dict[TableName, list[tuple[str, Question]]] = defaultdict(list)
+        self.unanswered: set[str] = set()
 
-    def verdict(self, task: Task, inherited: dict[str, str | None] | None = None) -> Outcome | None:
-        """None if the task is to run. A gate that cannot be evaluated fails the run, and so is never silent."""
-        if task.condition is None:
-            return None
-        self._context.schema, self._context.inherited = schema_of(task.name), inherited or {}
+    def ask(self, questions: Collection[Question]) -> None:
+        """Questions that are asked together share one load of each table."""
+        if not questions:
+            return
+        self._names.refresh()
+        named = [question for question in questions if self._name_streams(question)]
+        keys = [key for question in named for key in question.streams.values()]
+        streams, unreadable = Transaction(self._runtime.state).sift(Stream, keys)
+        tables = {stream.key: stream.table for stream in streams}
+        for question in named:
+            self.unanswered.add(question.key)
+            for key in set(question.streams.values()):
+                if key in tables:
+                    self._unsent[tables[key]].append((key, question))
+                else:
+                    question.readings[key] = unreadable.get(key) or _dropped(key)
+            self._answer_if_read(question)
+        self.send()
+
+    def send(self) -> None:
+        for table in [table for table in self._unsent if not self._errands.is_out(table)]:
+            waiting = self._unsent.pop(table)
+            keys = [key for key, _ in waiting]
+            self._errands.send(table, partial(self._read, keys), partial(self._receive, waiting))
+
+    def _name_streams(self, question: Question) -> bool:
         try:
-            return None if is_open(self._context, _parsed(task.condition)) else _CLOSED
-        except StateError:
-            raise
+            for call in _parsed(question.task.condition or "")[1]:
+                question.streams[name_argument(call).name] = self._names.key(question.task.name, call)
         except Exception as error:
-            return failure(error)
+            question.then(_failed(error), None)
+            return False
+        return True
 
-    def mark(self, task: Task) -> str | None:
-        """Where a triggered task's streams stand. Ask just after its verdict; None if they cannot be read now."""
+    def _read(self, keys: list[str]) -> Readings:
+        """Runs as an errand. The streams are read anew, as it may have waited for its turn."""
+        return gate.read_all(Context(self._runtime), Transaction(self._runtime.state).get_many(Stream, keys))
+
+    def _receive(self, waiting: list[tuple[str, Question]], result: Readings | Exception) -> None:
+        for key, question in waiting:
+            question.readings[key] = result if isinstance(result, Exception) else result.get(key) or _dropped(key)
+            self._answer_if_read(question)
+
+    def _answer_if_read(self, question: Question) -> None:
+        if len(question.readings) < len(set(question.streams.values())):
+            return
+        self.unanswered.discard(question.key)
         try:
-            return trigger_mark(self._context, _parsed(task.condition or ""))
-        except StateError:
-            raise
-        except IcewakeError:
-            return None
+            readings = {written: _checked(question.readings[key]) for written, key in question.streams.items()}
+            is_open = gate.is_open(_parsed(question.task.condition or "")[0], readings, question.inherited)
+        except Exception as error:
+            question.then(_failed(error), None)
+        else:
+            question.then(*((None, gate.trigger_mark(readings.values())) if is_open else (_CLOSED, None)))
+
+
+def _checked(reading: gate.Reading | Exception) -> gate.Reading:
+    if isinstance(reading, Exception):
+        raise reading
+    return reading
+
+
+def _failed(error: Exception) -> Outcome:
+    """A gate that cannot be evaluated fails the run, and so is never silent."""
+    if is_outage(error) and not isinstance(error, ConfigError):  # that may be a catalog's
+        raise error
+    return failure(error)
+
+
+def _dropped(key: str) -> NotFoundError:
+    return NotFoundError(f"Stream {ObjectName.from_key(key)} does not exist. SHOW STREAMS lists those that do.")

@@ -1,31 +1,26 @@
-"""The loops put together: one pass, a wait for some graphs, or passes for ever."""
+"""The ways in: one pass, a wait for one graph run, or passes for ever."""
 
 import logging
 import threading
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cached_property
 
-from icewake.scheduler.dispatcher import Dispatcher, Doorbell, InlineDoorbell, LocalDoorbell
-from icewake.scheduler.janitor import Janitor
-from icewake.scheduler.rescuer import Rescuer
-from icewake.scheduler.starter import Starter
-from icewake_shared import metrics
+from icewake.scheduler.doorbells import Doorbell, InlineDoorbell, LocalDoorbell
+from icewake.scheduler.errands import Errand, Errands
+from icewake.scheduler.gates import StreamNames
+from icewake.scheduler.shift import GRACE_SECONDS, Shift
 from icewake_shared.errors import ConfigError, IcewakeError
-from icewake_shared.model.run import GraphRun, Lane, Outcome, Run, RunState
-from icewake_shared.state import leases, runs
-from icewake_shared.state.records import Transaction
+from icewake_shared.model.run import Run
+from icewake_shared.state import leases
 from icewake_workers.context import Context
 from icewake_workers.engine.task_history import as_table
 from icewake_workers.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-NO_WORKER_SECONDS = 30
 _YEAR_9000 = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
-_LONGEST_WAIT_SECONDS = 0.1
 
 
 class Scheduler:
@@ -36,9 +31,8 @@ class Scheduler:
         self._state = runtime.state
         self._inline = inline
         self._embedded = inline or not runtime.settings.redis_url
-        self._starter = Starter(runtime)
-        self._rescuer = Rescuer(runtime)
-        self._janitor = Janitor(runtime)
+        self._hung: set[Errand] = set()
+        self._names = StreamNames(runtime)
 
     @cached_property
     def _doorbell(self) -> Doorbell:
@@ -47,10 +41,6 @@ class Scheduler:
         from icewake_workers.celery_app import Doorbell as CeleryDoorbell
 
         return CeleryDoorbell(self._runtime.settings)
-
-    @cached_property
-    def _dispatcher(self) -> Dispatcher:
-        return Dispatcher(self._runtime, self._doorbell, self._embedded)
 
     def tick(self, now: datetime | float | None = None) -> list[dict[str, object]]:
         """One pass, and the history rows of the graph runs that it touched.
@@ -61,18 +51,24 @@ class Scheduler:
             now = now.replace(tzinfo=now.tzinfo or UTC).timestamp()
         if now is not None and not (isinstance(now, int | float) and 0 <= now < _YEAR_9000):
             raise ConfigError(f"tick() takes a datetime or Unix seconds, not {now!r}.")
-        graph_ids = self._pass(time.time() if now is None else now)
-        if self._embedded:
-            self._wait(graph_ids)
-        touched = [run for graph_id in graph_ids for run in self._state.scan(Run, Run.in_graph(graph_id))]
-        return list(as_table(Context(self._runtime), touched).to_pylist())
+        with closing(self._shift()) as shift:
+            # With the grace, no gate races with what this pass's own runs write, unless its table is slow.
+            shift.make_pass(time.time() if now is None else now, GRACE_SECONDS)
+            if self._embedded:
+                shift.wait(shift.touched)
+            else:
+                shift.hand_over(shift.touched)
+        graphs = [runs for it in shift.touched if (runs := self._state.scan_readable(Run, Run.in_graph(it)))]
+        graphs.sort(key=lambda runs: (runs[0].scheduled_time, runs[0].task.name))
+        return list(as_table(Context(self._runtime), [run for runs in graphs for run in runs]).to_pylist())
 
     def drive(self, graph_id: str, wait: bool) -> None:
         """Carry a graph run along without a coordinator's help."""
-        if wait:
-            self._wait([graph_id])
-        elif not self._embedded:
-            self._dispatcher.run_once(time.time(), [graph_id])
+        with closing(self._shift()) as shift:
+            if wait and (fault := shift.wait([graph_id])):
+                raise fault
+            if not wait and not self._embedded:
+                shift.hand_over([graph_id])
 
     def serve(self, stop: threading.Event) -> None:
         """Make passes until `stop` is set. Only the leader does, which saves work and guards nothing."""
@@ -83,12 +79,11 @@ class Scheduler:
             with leases.keep_alive(heartbeat.beat, settings.lease_seconds):
                 while not stop.is_set():
                     try:
-                        if heartbeat.leads():
-                            self._pass(time.time())
+                        self._lead(heartbeat, stop)
+                        stop.wait(settings.poll_seconds)
                     except IcewakeError as error:
                         log.error("A scheduler pass failed, and will be made again: %s", error)
                         stop.wait(1)
-                    stop.wait(settings.poll_seconds)
         finally:
             with suppress(IcewakeError):
                 heartbeat.stop()
@@ -97,37 +92,16 @@ class Scheduler:
         if "_doorbell" in vars(self):
             self._doorbell.close()
 
-    def _pass(self, now: float) -> list[str]:
-        with metrics.SCHEDULER_PASS_SECONDS.time():
-            self._rescuer.run_once(now)
-            started = self._starter.run_once(now)
-            waiting = self._dispatcher.run_once(now)
-            self._janitor.run_once(min(now, time.time()))  # runs end by the real clock
-        return list(dict.fromkeys([*started, *(run.graph_id for run in waiting)]))
+    def _shift(self) -> Shift:
+        return Shift(self._runtime, self._doorbell, Errands(self._hung, self._inline), self._names)
 
-    def _wait(self, graph_ids: Collection[str]) -> None:
-        pause, served_at = 0.005, time.monotonic()
-        while unfinished := self._unfinished(graph_ids):
-            now = time.time()
-            self._rescuer.run_once(now)
-            waiting = self._dispatcher.run_once(now, unfinished)
-            workers = [] if self._embedded or not waiting else leases.alive(self._state, "worker")
-            unserved = [
-                run for run in waiting if not self._embedded and not leases.is_served(workers, run.task.warehouse)
-            ]
-            if not unserved:
-                served_at = time.monotonic()
-            elif time.monotonic() - served_at > NO_WORKER_SECONDS:
-                for run in unserved:
-                    reason = leases.no_worker_message(run.task.warehouse)
-                    outcome = Outcome(state=RunState.CANCELLED, error_code="no_worker", error_message=reason)
-                    self._state.transact(partial(runs.cancel_waiting, run_id=run.id, outcome=outcome))
-            time.sleep(pause)
-            pause = min(pause * 1.5, _LONGEST_WAIT_SECONDS)
-
-    def _unfinished(self, graph_ids: Collection[str]) -> set[str]:
-        """Those of the graph runs that have not ended, and the ones that they are queued behind."""
-        tx = Transaction(self._state)
-        graphs = tx.get_many(GraphRun, list(graph_ids))
-        lanes = tx.get_many(Lane, [graph.root.key for graph in graphs])
-        return {graph.id for graph in graphs} | {lane.graph_ids[0] for lane in lanes}
+    def _lead(self, heartbeat: leases.Heartbeat, stop: threading.Event) -> None:
+        with closing(self._shift()) as shift:
+            while not stop.is_set() and heartbeat.leads():
+                next_pass = time.monotonic() + self._runtime.settings.poll_seconds
+                shift.touched.clear()
+                shift.make_pass(time.time())
+                # However long the pass took, what it has set going gets its turn.
+                next_pass = max(next_pass, time.monotonic() + self._runtime.settings.poll_seconds / 2)
+                while not stop.is_set() and (left := next_pass - time.monotonic()) > 0:
+                    shift.carry_on(left)

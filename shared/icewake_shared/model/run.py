@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from icewake_shared.model.record import Frozen, IdentifiedRecord, Record
+from icewake_shared.model.record import Frozen, IdentifiedRecord
 from icewake_shared.model.routine import Procedure
 from icewake_shared.model.task import Task
 from icewake_shared.names import ObjectName
@@ -28,6 +28,10 @@ class RunState(StrEnum):
     def failed(self) -> bool:
         return self in (RunState.FAILED, RunState.FAILED_AND_AUTO_SUSPENDED)
 
+    @property
+    def is_error(self) -> bool:
+        return self.failed or self is RunState.CANCELLED
+
 
 class Origin(StrEnum):
     SCHEDULE = "SCHEDULE"
@@ -44,7 +48,9 @@ class Outcome(Frozen):
 class Run(IdentifiedRecord):
     kind = "run"
     BY_TIME: ClassVar[str] = "time"
+    ERRORS: ClassVar[str] = "errors"
     WAITING: ClassVar[str] = "waiting"
+    BY_RING: ClassVar[str] = "ring"  # the waiting ones again, by when they were last offered; 0 is never
     BY_EXPIRY: ClassVar[str] = "expiry"
     BY_END: ClassVar[str] = "end"
 
@@ -85,52 +91,48 @@ class Run(IdentifiedRecord):
     def in_graph(graph_id: str) -> str:
         return f"graph:{graph_id}"
 
+    @staticmethod
+    def of_tasks_named(name: str) -> str:
+        """In any schema and any letter case."""
+        return f"named:{ObjectName((), name).folded.key}"
+
+    @staticmethod
+    def under_root(root_id: str) -> str:
+        return f"root:{root_id}"
+
     def indexes(self) -> dict[str, float]:
-        entries = {self.BY_TIME: self.scheduled_time, self.in_graph(self.graph_id): self.created_at}
+        searches = [self.BY_TIME, self.of_tasks_named(self.task.name.name), self.under_root(self.root_id)]
+        searches += [self.ERRORS] if self.state.is_error else []
+        entries = dict.fromkeys(searches, self.scheduled_time) | {self.in_graph(self.graph_id): self.created_at}
         if self.completed_at is not None:
             history = self.history_of(self.task.name, skipped=self.state is RunState.SKIPPED)
             return entries | {history: self.completed_at, self.BY_END: self.completed_at}
         if self.state is RunState.EXECUTING:
             return entries | {self.BY_EXPIRY: self.lease_until}
-        return entries | {self.WAITING: self.created_at}
+        return entries | {self.WAITING: self.created_at, self.BY_RING: self.rung_at or 0}
 
 
 class GraphRun(IdentifiedRecord):
-    """A graph in flight, with its tasks as they were at the start. It is deleted when its last run ends."""
+    """A graph that is in flight, or queued. It is deleted when its last run ends."""
 
     kind = "graph"
+    QUEUED: ClassVar[str] = "queued"
 
     root: ObjectName
-    tasks: tuple[Task, ...]  # the one that runs first comes first
+    first: ObjectName  # the root, unless EXECUTE TASK named a task below it
+    first_id: str
+    size: int = 1  # how many members it has
     origin: Origin
     scheduled_time: float
+    retry_attempts: int = 0  # of the first task, which cover the others
     open_runs: int = 0
-    succeeded: dict[str, str | None] = Field(default_factory=dict)  # return values, by the tasks' keys
-    unfinished: tuple[str, ...] = ()  # the runs that failed or were cancelled
     finalized: bool = False
     retries: int = 0
 
-
-class FailedGraph(Record):
-    """A root's last graph run, kept for RETRY LAST if it did not succeed."""
-
-    kind = "failed-graph"
-
-    graph: GraphRun
-
     @property
-    def key(self) -> str:
-        return self.graph.root.key
+    def tasks(self) -> range:
+        """One number for each member."""
+        return range(self.size)
 
-
-class Lane(Record):
-    """The graph runs of one root, in order. Only the first has begun."""
-
-    kind = "lane"
-
-    root: ObjectName
-    graph_ids: tuple[str, ...]
-
-    @property
-    def key(self) -> str:
-        return self.root.key
+    def indexes(self) -> dict[str, float]:
+        return {} if self.open_runs else {self.QUEUED: self.scheduled_time}

@@ -1,7 +1,8 @@
 """A task: SQL, and when to run it."""
 
+import time
 from enum import StrEnum
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from icewake_shared.model.record import NamedRecord, Record
 from icewake_shared.model.schedule import Schedule
@@ -14,6 +15,15 @@ class TaskState(StrEnum):
     NEW = "new"  # never resumed: it shows as suspended, but EXECUTE TASK on a parent runs it
     STARTED = "started"
     SUSPENDED = "suspended"
+
+
+class Suspension(StrEnum):
+    """What suspended a task."""
+
+    USER = "USER_SUSPENDED"
+    ERRORS = "SUSPENDED_DUE_TO_ERRORS"
+    ORPHANED = "CHILD_BECAME_ROOT"
+    NO_START = "NOTHING_STARTS_IT"
 
 
 class Overlap(StrEnum):
@@ -41,6 +51,8 @@ class Task(NamedRecord):
 
     state: TaskState = TaskState.NEW
     suspended_because: str | None = None
+    last_suspended_on: float | None = None
+    last_suspension: Suspension | None = None
     due_at: float | None = None
     failures: int = 0  # of scheduled graph runs, in a row
     trigger_mark: str | None = None  # where its streams stood when they last triggered it
@@ -57,6 +69,10 @@ class Task(NamedRecord):
     def can_be_started(self) -> bool:
         return bool(self.schedule or self.condition) or not self.is_root
 
+    def suspended(self, cause: Suspension, reason: str) -> Self:
+        why = {"suspended_because": reason, "last_suspension": cause, "last_suspended_on": time.time()}
+        return self.replace(state=TaskState.SUSPENDED, due_at=None, **why)
+
     @staticmethod
     def children_of(parent: ObjectName) -> str:
         return f"after:{parent.key}"
@@ -72,12 +88,12 @@ class Task(NamedRecord):
 
 
 class TaskEdits(Record):
-    """Raised by every change to the shape of a graph, so that two such changes never interleave."""
+    """Renewed by every change to the shape of a graph, so that two such changes never interleave."""
 
     kind = "task-edits"
     KEY: ClassVar[str] = "all"
 
-    count: int = 0
+    version: str
 
     @property
     def key(self) -> str:

@@ -1,11 +1,12 @@
 """Recording how runs ended, and what a failure means for the task."""
 
 import time
+from collections.abc import Callable
 
 from icewake_shared.model.record import new_id
-from icewake_shared.model.run import Outcome, Run, RunState
-from icewake_shared.model.task import Task, TaskState
-from icewake_shared.state.records import Transaction
+from icewake_shared.model.run import GraphRun, Outcome, Run, RunState
+from icewake_shared.model.task import Suspension, Task, TaskState
+from icewake_shared.state.records import State, Transaction
 from icewake_shared.state.store import Span
 
 KEPT_RUNS = 1000
@@ -16,11 +17,31 @@ TRIGGER_REST_SECONDS = 30
 def record_end(tx: Transaction, run: Run, outcome: Outcome) -> Run:
     skipped = outcome.state is RunState.SKIPPED
     surplus = Span(descending=True, skip=(KEPT_SKIPS if skipped else KEPT_RUNS) - 1)
-    for old in tx.scan(Run, Run.history_of(run.task.name, skipped=skipped), surplus):
+    for old in tx.scan_readable(Run, Run.history_of(run.task.name, skipped=skipped), surplus):
         tx.delete(old)
     ended = run.replace(**dict(outcome), completed_at=run.completed_at or time.time())
     tx.put(ended)
     return ended
+
+
+def last_ended(tx: Transaction, task: Task) -> Run | None:
+    indexes = (Run.history_of(task.name, skipped=skipped) for skipped in (False, True))
+    latest = [run for index in indexes for run in tx.scan_readable(Run, index, Span(descending=True, limit=1))]
+    return max((run for run in latest if run.task.id == task.id), key=lambda run: run.completed_at or 0, default=None)
+
+
+def newest(state: State, index: str, span: Span, wanted: Callable[[Run], bool], limit: int) -> list[Run]:
+    """At least the `limit` newest wanted runs, if there are so many, of an index that is scored by scheduled time."""
+    tx, size = Transaction(state), limit
+    while True:
+        keys = state.keys(Run, index, Span(span.low, span.high, descending=True, limit=size))
+        found = list(filter(wanted, tx.get_many(Run, keys)))
+        if len(found) >= limit:
+            # The runs of one graph run share a time, and the index does not put them in order.
+            return list(filter(wanted, tx.scan(Run, index, Span(found[limit - 1].scheduled_time, span.high))))
+        if len(keys) < size:
+            return found
+        size *= 4
 
 
 def reopen(tx: Transaction, run: Run, failure: Outcome) -> Run:
@@ -32,10 +53,10 @@ def reopen(tx: Transaction, run: Run, failure: Outcome) -> Run:
     return again
 
 
-def count_outcome(tx: Transaction, root: Task, failed: Run | None) -> None:
+def count_outcome(tx: Transaction, graph: GraphRun, failed: Run | None) -> None:
     """Count a scheduled graph run towards the root's automatic suspension."""
-    task = tx.get(Task, root.key)
-    if task is None or task.id != root.id or task.state is not TaskState.STARTED:
+    task = tx.get(Task, graph.first.key)
+    if task is None or task.id != graph.first_id or task.state is not TaskState.STARTED:
         return
     if failed is None:
         if task.failures:
@@ -44,7 +65,7 @@ def count_outcome(tx: Transaction, root: Task, failed: Run | None) -> None:
     task = task.replace(failures=task.failures + 1)
     if 0 < task.suspend_after_failures <= task.failures:
         reason = f"{task.failures} scheduled run(s) in a row failed, the last with: {failed.error_message}"
-        task = task.replace(state=TaskState.SUSPENDED, due_at=None, suspended_because=reason)
+        task = task.suspended(Suspension.ERRORS, reason)
         tx.put(failed.replace(state=RunState.FAILED_AND_AUTO_SUSPENDED))
     elif task.is_triggered:  # its data is still pending, so it is tried again, though not at once
         task = task.replace(trigger_mark=None, due_at=max(time.time(), failed.scheduled_time) + TRIGGER_REST_SECONDS)

@@ -1,8 +1,10 @@
 """Lanes, which keep the graph runs of one root from overlapping."""
 
 from icewake_shared.errors import LimitError
-from icewake_shared.model.run import GraphRun, Lane
+from icewake_shared.model.graph import Lane
+from icewake_shared.model.run import GraphRun
 from icewake_shared.names import ObjectName
+from icewake_shared.state import members
 from icewake_shared.state.records import Transaction
 
 MAX_QUEUED_GRAPHS = 100
@@ -18,7 +20,9 @@ def join(tx: Transaction, graph: GraphRun) -> bool:
 
 
 def leave(tx: Transaction, graph: GraphRun) -> GraphRun | None:
-    """Returns the graph run that may now begin, if any."""
+    """Returns the graph run that may now begin, if any. One that leaves before it has begun takes its members along."""
+    if not graph.open_runs and not graph.finalized:
+        members.forget(tx, graph)
     lane = tx.get(Lane, graph.root.key)
     if lane is None or graph.id not in lane.graph_ids:
         return None
@@ -32,7 +36,7 @@ def leave(tx: Transaction, graph: GraphRun) -> GraphRun | None:
 
 def drop_queued(tx: Transaction, task: ObjectName) -> int:
     """Forget the graph runs that have not begun, of a task or of a root's graph."""
-    queued = [it for it in tx.scan(GraphRun) if not it.open_runs and task in (it.root, it.tasks[0].name)]
+    queued = [it for it in tx.scan(GraphRun, GraphRun.QUEUED) if not it.open_runs and task in (it.root, it.first)]
     for graph in queued:
         tx.delete(graph)
         leave(tx, graph)

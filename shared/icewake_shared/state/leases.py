@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from icewake_shared.errors import IcewakeError
 from icewake_shared.model.presence import Presence, Role
@@ -24,11 +24,22 @@ def process_name() -> str:
 
 
 @contextmanager
-def keep_alive(renew: Callable[[], bool], lease_seconds: float) -> Iterator[None]:
-    """Renew a lease in the background until the block ends, or `renew` says that the lease is lost."""
+def in_background(name: str, work: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Run `work` on a thread. The end of the block sets its event, and waits for it."""
     done = threading.Event()
+    thread = threading.Thread(target=work, args=(done,), name=name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
-    def loop() -> None:
+
+def keep_alive(renew: Callable[[], bool], lease_seconds: float) -> AbstractContextManager[None]:
+    """Renew a lease in the background until the block ends, or `renew` says that the lease is lost."""
+
+    def loop(done: threading.Event) -> None:
         while not done.wait(lease_seconds / RENEWALS_PER_LEASE):
             try:
                 if not renew():
@@ -36,13 +47,7 @@ def keep_alive(renew: Callable[[], bool], lease_seconds: float) -> Iterator[None
             except IcewakeError as error:
                 log.warning("Could not renew a lease: %s", error)
 
-    thread = threading.Thread(target=loop, name="icewake-lease", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    return in_background("icewake-lease", loop)
 
 
 class Heartbeat:
@@ -59,7 +64,7 @@ class Heartbeat:
         now = time.time()
 
         def work(tx: Transaction) -> None:
-            for gone in tx.scan(Presence, self._presence.role, Span(high=now)):
+            for gone in tx.scan_readable(Presence, self._presence.role, Span(high=now)):
                 tx.delete(gone)
             tx.put(self._presence.replace(lease_until=now + self.lease_seconds))
 
@@ -76,7 +81,7 @@ class Heartbeat:
 
 
 def alive(state: State, role: Role) -> list[Presence]:
-    return state.scan(Presence, role, Span(low=time.time()))
+    return state.scan_readable(Presence, role, Span(low=time.time()))
 
 
 def is_served(workers: Sequence[Presence], warehouse: str) -> bool:

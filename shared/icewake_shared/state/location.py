@@ -6,10 +6,11 @@ from typing import ClassVar
 
 from icewake_shared.errors import ConfigError, redact
 from icewake_shared.model.claim import Claim
+from icewake_shared.model.graph import FailedGraph, Join, Lane, Member
 from icewake_shared.model.pipe import Pipe
 from icewake_shared.model.record import NamedRecord, Record, new_id
 from icewake_shared.model.routine import Procedure, View
-from icewake_shared.model.run import FailedGraph, GraphRun, Lane, Run
+from icewake_shared.model.run import GraphRun, Run
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task, TaskEdits, Warehouse
 from icewake_shared.settings import Settings
@@ -19,7 +20,18 @@ from icewake_shared.state.store import Store
 
 STATE_FILE = "state.db"
 NAMED: tuple[type[NamedRecord], ...] = (Stream, Task, View, Procedure, Pipe)
-_MOVABLE: tuple[type[Record], ...] = (*NAMED, Claim, TaskEdits, Warehouse, Run, GraphRun, FailedGraph, Lane)
+_MOVABLE: tuple[type[Record], ...] = (
+    *NAMED,
+    Claim,
+    TaskEdits,
+    Warehouse,
+    Run,
+    GraphRun,
+    Member,
+    Join,
+    FailedGraph,
+    Lane,
+)
 
 
 class Arrival(Record):

@@ -1,13 +1,17 @@
 """Typed records and optimistic transactions for one tenant, on top of any store."""
 
+import logging
 import random
 import time
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import ClassVar, TypeVar
 
-from icewake_shared.errors import ConfigError, ConflictError, IcewakeError
+from icewake_shared.errors import ConfigError, ConflictError, IcewakeError, StateError
 from icewake_shared.model.record import Record
 from icewake_shared.state.store import Change, Span, Store
+
+log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
@@ -19,6 +23,10 @@ _CONTENTION_SECONDS = 30
 
 def key_prefix(tenant: str) -> str:
     return f"icewake:{tenant}:"
+
+
+class UnreadableError(StateError):
+    """One record is damaged, or of a later format. The store itself works."""
 
 
 class Seal(Record):
@@ -52,6 +60,9 @@ class State:
 
     def scan(self, cls: type[R], index: str = ALL, span: Span = EVERYTHING) -> list[R]:
         return Transaction(self).scan(cls, index, span)
+
+    def scan_readable(self, cls: type[R], index: str = ALL, span: Span = EVERYTHING) -> list[R]:
+        return Transaction(self).scan_readable(cls, index, span)
 
     def put(self, record: Record) -> None:
         self.transact(lambda tx: tx.put(record))
@@ -97,27 +108,53 @@ class Transaction:
     def __init__(self, state: State) -> None:
         self.state = state
         self._change = Change()
-        self._records: dict[str, Record | None] = {}
+        self._records: dict[str, Record | UnreadableError | None] = {}
 
     def get(self, cls: type[R], key: str) -> R | None:
         return next(iter(self.get_many(cls, [key])), None)
 
     def get_many(self, cls: type[R], keys: Sequence[str]) -> list[R]:
         """The records that exist, in the order asked for."""
+        records, unreadable = self.sift(cls, keys)
+        if unreadable:
+            raise next(iter(unreadable.values()))
+        return records
+
+    def sift(self, cls: type[R], keys: Sequence[str]) -> tuple[list[R], dict[str, UnreadableError]]:
+        """The records that can be read, and by key what is wrong with the others."""
         full_keys = {self.state.record_key(cls, key): key for key in keys}
         if unread := [full for full in full_keys if full not in self._records]:
             values = self.state.read(unread)
             for full in unread:
                 text = values[full]
-                self._records[full] = None if text is None else cls.decode(full_keys[full], text)
+                try:
+                    self._records[full] = None if text is None else cls.decode(full_keys[full], text)
+                except StateError as error:
+                    self._records[full] = UnreadableError(error.message)
             self._change.expected.update(values)
-        return [record for full in full_keys if isinstance(record := self._records[full], cls)]
+        found = {key: self._records[full] for full, key in full_keys.items()}
+        unreadable = {key: it for key, it in found.items() if isinstance(it, UnreadableError)}
+        return [it for it in found.values() if isinstance(it, cls)], unreadable
 
     def scan(self, cls: type[R], index: str = ALL, span: Span = EVERYTHING) -> list[R]:
         return self.get_many(cls, self.state.keys(cls, index, span))
 
+    def scan_readable(self, cls: type[R], index: str = ALL, span: Span = EVERYTHING) -> list[R]:
+        """For work on many records, which one that cannot be read must not stop."""
+        records, unreadable = self.sift(cls, self.state.keys(cls, index, span))
+        for error in unreadable.values():
+            _warn_once(error.message)
+        return records
+
     def put(self, record: Record) -> None:
         self._write(type(record), record.key, record)
+
+    def put_many(self, records: Sequence[R]) -> None:
+        """Records of one kind. What they replace is read in one request."""
+        if records:
+            self.get_many(type(records[0]), [record.key for record in records])
+        for record in records:
+            self.put(record)
 
     def delete(self, record: Record) -> None:
         self._write(type(record), record.key, None)
@@ -137,6 +174,11 @@ class Transaction:
         full = self.state.record_key(cls, key)
         self._records[full] = record
         self._change.values[full] = None if record is None else record.model_dump_json()
+
+
+@lru_cache(maxsize=1000)
+def _warn_once(message: str) -> None:
+    log.warning("%s It is passed over.", message)
 
 
 def _entries(record: Record | None) -> dict[str, float]:

@@ -51,6 +51,16 @@ def mark_done(tx: Transaction, step: Step, moves: Sequence[Move] = (), rows: int
     tx.put(after_step(require_held(tx, step), step, moves, rows))
 
 
+def end_step(tx: Transaction, step: Step) -> str | None:
+    """Mark a statement done, unless it has done so itself. Returns the id of a claim that it left unsettled."""
+    run = held(tx, step.run_id, step.attempt)
+    if run and run.claim_id:
+        return run.claim_id
+    if run is None or run.statements_done <= step.ordinal:
+        mark_done(tx, step)
+    return None
+
+
 def pass_gate(tx: Transaction, run_id: str, verdict: Outcome | None) -> Run | None:
     """Apply the gate's verdict, and return the run if it is to go ahead."""
     run = waiting(tx, run_id)
@@ -117,8 +127,10 @@ def cancel_all(tx: Transaction, task: ObjectName) -> int:
     """Cancel the open runs of a task or, for a root, of its graph. Their workers notice, and can claim no more."""
     outcome = Outcome(state=RunState.CANCELLED, error_code="cancelled", error_message="The run was cancelled.")
     queued = lanes.drop_queued(tx, task)  # first, or ending a run would begin them
-    graphs = {graph.id for graph in tx.scan(GraphRun) if graph.root == task}
-    open_runs = [run for index in (Run.WAITING, Run.BY_EXPIRY) for run in tx.scan(Run, index) if not run.state.final]
+    graphs = {graph.id for graph in tx.scan_readable(GraphRun) if graph.root == task}
+    open_runs = [
+        run for index in (Run.WAITING, Run.BY_EXPIRY) for run in tx.scan_readable(Run, index) if not run.state.final
+    ]
     doomed = {run.id: run for run in open_runs if run.task.name == task or run.graph_id in graphs}
     for run in doomed.values():
         end_run(tx, run, outcome)

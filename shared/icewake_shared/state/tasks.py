@@ -1,10 +1,10 @@
 """Changes to task definitions, and the shape of the graphs that they form."""
 
 from icewake_shared.errors import LimitError, NotFoundError, SqlError
-from icewake_shared.model.run import FailedGraph
-from icewake_shared.model.task import Overlap, Task, TaskEdits, TaskState, Warehouse
+from icewake_shared.model.graph import FailedGraph
+from icewake_shared.model.task import Overlap, Suspension, Task, TaskEdits, TaskState, Warehouse
 from icewake_shared.names import ObjectName
-from icewake_shared.state import lanes
+from icewake_shared.state import lanes, members, shape
 from icewake_shared.state.records import Transaction
 
 MAX_GRAPH_TASKS = 1000
@@ -17,10 +17,8 @@ def require(tx: Transaction, name: ObjectName) -> Task:
     return task
 
 
-def root_of(tx: Transaction, task: Task) -> Task:
-    while task.after:
-        task = require(tx, task.after[0])
-    return task
+def root_of(tx: Transaction, task: Task) -> ObjectName:
+    return ObjectName.from_key(shape.current(tx).roots([task.key])[task.key]) if task.after else task.name
 
 
 def with_descendants(tx: Transaction, first: Task) -> list[Task]:
@@ -45,7 +43,7 @@ def alter(tx: Transaction, old: Task, new: Task, now: float) -> None:
     """A started task stays so, if anything is left to start it. A child that loses its last parent does not."""
     orphaned = new.is_root and not old.is_root and not new.schedule
     if new.state is TaskState.STARTED and (orphaned or not new.can_be_started):
-        new = _suspended(new, "Nothing is left to start it.")
+        new = new.suspended(Suspension.ORPHANED if orphaned else Suspension.NO_START, "Nothing is left to start it.")
     elif new.state is TaskState.STARTED and (new.schedule, new.is_triggered) != (old.schedule, old.is_triggered):
         new = new.replace(due_at=_first_due(new, now))
     define(tx, new.replace(trigger_mark=None))
@@ -53,29 +51,30 @@ def alter(tx: Transaction, old: Task, new: Task, now: float) -> None:
 
 def define(tx: Transaction, task: Task) -> None:
     """Create or replace a task. The children of a replaced task stay attached to its name."""
-    _count_edit(tx)
+    parents = shape.parents_of(task)
+    is_moved = shape.current(tx).parents.get(task.key, ()) != parents
     _check_place(tx, task)
-    _refuse_cycle(tx, task)
+    edited = shape.edit(tx, {task.key: parents})
+    if is_moved:
+        _check_graph(edited, task)
     tx.put(task)
     tx.put(Warehouse(name=task.warehouse))
-    below = with_descendants(tx, task)
-    for member in below:
-        _refuse_two_roots(tx, member)
-    root = root_of(tx, task)
-    if len({member.name for member in (*with_descendants(tx, root), *below)}) > MAX_GRAPH_TASKS:
-        raise LimitError(f"The graph of {root.name} would have more than {MAX_GRAPH_TASKS} tasks. Split it in two.")
 
 
 def drop(tx: Transaction, task: Task) -> None:
-    _count_edit(tx)
-    for child in tx.scan(Task, Task.children_of(task.name)):
-        parents = tuple(parent for parent in child.after if parent != task.name)
-        child = child.replace(after=parents)
-        tx.put(child if parents else _suspended(child, f"Its parent {task.name} was dropped."))
+    tx.get(TaskEdits, TaskEdits.KEY)  # before the indexes, for it to vouch for them
+    children = [
+        child.replace(after=tuple(parent for parent in child.after if parent != task.name))
+        for child in tx.scan(Task, Task.children_of(task.name))
+    ]
+    shape.edit(tx, {task.key: ()} | {child.key: shape.parents_of(child) for child in children})
+    for child in children:
+        tx.put(child if child.after else child.suspended(Suspension.ORPHANED, f"Its parent {task.name} was dropped."))
     for finalizer in tx.scan(Task, Task.finalizer_of(task.name)):
-        tx.put(_suspended(finalizer.replace(finalizes=None), f"Its root {task.name} was dropped."))
+        tx.put(finalizer.replace(finalizes=None).suspended(Suspension.ORPHANED, f"Its root {task.name} was dropped."))
     lanes.drop_queued(tx, task.name)
     if failed := tx.get(FailedGraph, task.key):
+        members.forget(tx, failed.graph)
         tx.delete(failed)
     tx.delete(task)
 
@@ -92,11 +91,7 @@ def resume(tx: Transaction, task: Task, now: float) -> None:
 
 
 def suspend(tx: Transaction, task: Task) -> None:
-    tx.put(_suspended(task, "ALTER TASK ... SUSPEND was run."))
-
-
-def _suspended(task: Task, reason: str) -> Task:
-    return task.replace(state=TaskState.SUSPENDED, due_at=None, suspended_because=reason)
+    tx.put(task.suspended(Suspension.USER, "ALTER TASK ... SUSPEND was run."))
 
 
 def _first_due(task: Task, now: float) -> float | None:
@@ -111,7 +106,7 @@ def _check_place(tx: Transaction, task: Task) -> None:
         raise SqlError(f"Only a root has an overlap policy, and {task.name} is none. Set it on the root.")
     if not task.is_root and tx.scan(Task, Task.finalizer_of(task.name)):
         raise SqlError(f"Task {task.name} has a finalizer, so it must stay a root. Drop the finalizer first.")
-    parents = tx.get_many(Task, [parent.key for parent in task.after])
+    parents = [require(tx, parent) for parent in task.after]
     if any(parent.finalizes for parent in parents) or (task.finalizes and tx.scan(Task, Task.children_of(task.name))):
         raise SqlError("A finalizer runs last, so no task can come after it.")
     if task.finalizes:
@@ -122,28 +117,21 @@ def _check_place(tx: Transaction, task: Task) -> None:
                 raise SqlError(f"The graph of {task.finalizes} already has a finalizer, {other.name}. Drop it first.")
 
 
-def _count_edit(tx: Transaction) -> None:
-    edits = tx.get(TaskEdits, TaskEdits.KEY) or TaskEdits()
-    tx.put(edits.replace(count=edits.count + 1))
-
-
-def _refuse_cycle(tx: Transaction, task: Task) -> None:
-    paths = [[parent, task.name] for parent in task.after]
-    seen: set[ObjectName] = set()
-    while paths:
-        path = paths.pop()
-        if path[0] == task.name:
-            raise SqlError(f"Task {task.name} would run after itself: {' -> '.join(map(str, path))}. Break the cycle.")
-        if path[0] not in seen:
-            seen.add(path[0])
-            paths.extend([parent, *path] for parent in require(tx, path[0]).after)
-
-
-def _refuse_two_roots(tx: Transaction, task: Task) -> None:
-    if len(task.after) > 1:
-        roots = sorted({root_of(tx, require(tx, parent)).name for parent in task.after})
-        if len(roots) > 1:
+def _check_graph(edited: shape.Shape, task: Task) -> None:
+    below = edited.below(task.key)
+    if last := next((parent for parent in edited.parents[task.key] if parent in below), None):
+        path = [last]
+        while path[-1] != task.key:
+            path.append(below[path[-1]])
+        cycle = " -> ".join(str(ObjectName.from_key(key)) for key in (*reversed(path), task.key))
+        raise SqlError(f"Task {task.name} would run after itself: {cycle}. Break the cycle.")
+    roots = edited.roots([task.key, *(parent for key in below for parent in edited.parents[key])])
+    for key in below:
+        if len(found := sorted({roots[parent] for parent in edited.parents[key]})) > 1:
+            member, one, other = map(ObjectName.from_key, (key, *found[:2]))
             raise SqlError(
-                f"Task {task.name} would follow two graphs, those of {roots[0]} and {roots[1]}. "
-                "Put its parents under one root."
+                f"Task {member} would follow two graphs, those of {one} and {other}. Put its parents under one root."
             )
+    if len(edited.below(roots[task.key])) > MAX_GRAPH_TASKS:
+        root = ObjectName.from_key(roots[task.key])
+        raise LimitError(f"The graph of {root} would have more than {MAX_GRAPH_TASKS} tasks. Split it in two.")

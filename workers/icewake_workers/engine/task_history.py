@@ -2,21 +2,23 @@
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 from sqlglot import exp
 
 from icewake_shared.errors import SqlError
-from icewake_shared.model.presence import Presence
-from icewake_shared.model.run import Origin, Run, RunState
+from icewake_shared.model.run import GraphRun, Origin, Run, RunState
 from icewake_shared.model.task import Task
-from icewake_shared.state import leases
+from icewake_shared.state import graphs, history, members
+from icewake_shared.state.records import Transaction
 from icewake_shared.state.store import Span
 from icewake_shared.syntax.parser import parse_name
 from icewake_shared.syntax.trees import offset_of
-from icewake_workers.context import Context
+from icewake_workers.context import Context, schema_of
 from icewake_workers.engine.points import evaluate
+from icewake_workers.engine.task_waits import Wait, Waits
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 10_000
@@ -44,6 +46,8 @@ SCHEMA = pa.schema(
         "ranges_consumed": pa.string(),
         "executor": pa.string(),
         "worker": pa.string(),
+        "next_scheduled_time": MOMENT,
+        "database_name": pa.string(),
     }
 )
 _ARGUMENTS = {  # the type to evaluate each as
@@ -60,15 +64,19 @@ def micros(seconds: float | None) -> int | None:
     return None if seconds is None else round(seconds * 10**6)
 
 
-def as_table(context: Context, runs: list[Run]) -> pa.Table:
-    workers = leases.alive(context.state, "worker") if context.settings.redis_url else None
-    return pa.Table.from_pylist([_row(run, workers) for run in runs], SCHEMA)
+def database_of(context: Context, task: Task) -> str:
+    return context.catalogs.split_catalog(schema_of(task.name))[0]
 
 
-def _row(run: Run, workers: list[Presence] | None) -> dict[str, Any]:
+def as_table(context: Context, runs: Sequence[Run]) -> pa.Table:
+    waits = Waits(context)
+    return pa.Table.from_pylist([_row(context, run, waits) for run in runs], SCHEMA)
+
+
+def _row(context: Context, run: Run, waits: Waits) -> dict[str, Any]:
     task, code, message = run.task, run.error_code, run.error_message
-    if run.state is RunState.SCHEDULED and workers is not None and not leases.is_served(workers, task.warehouse):
-        code, message = "no_worker", leases.no_worker_message(task.warehouse)
+    if run.state is RunState.SCHEDULED and not code:
+        code, message = (waits.of_run(run) if run.id else waits.for_worker(task)) or (None, None)
     return {
         "name": task.name.name,
         "schema_name": task.name.schema_name,
@@ -91,11 +99,13 @@ def _row(run: Run, workers: list[Presence] | None) -> dict[str, Any]:
         "ranges_consumed": json.dumps(run.ranges) if run.ranges else None,
         "executor": run.executor,
         "worker": run.worker,
+        "next_scheduled_time": micros(task.due_at) if task.schedule else None,
+        "database_name": database_of(context, task),
     }
 
 
 def task_runs(context: Context) -> pa.Table:
-    return as_table(context, _newest_first(context, Span()))
+    return as_table(context, _newest_first(context.state.scan(Run) + _queued_runs(context)))
 
 
 def task_history(context: Context, call: exp.Expr) -> pa.Table:
@@ -116,26 +126,53 @@ def task_history(context: Context, call: exp.Expr) -> pa.Table:
         float(given.get("scheduled_time_range_start", -math.inf)),
         float(given.get("scheduled_time_range_end", math.inf)),
     )
-    upcoming = [_next_run(task) for task in context.state.scan(Task, Task.BY_DUE_TIME, span) if task.schedule]
-    runs = sorted(upcoming + _newest_first(context, span), key=lambda run: run.scheduled_time, reverse=True)
-    if "task_name" in given:
-        written = parse_name(given["task_name"], offset_of(call))
-        runs = [run for run in runs if written.ends(run.task.name)]
-    if "root_task_id" in given:
-        runs = [run for run in runs if run.root_id == given["root_task_id"]]
-    if given.get("error_only"):
-        runs = [run for run in runs if run.state.failed or run.state is RunState.CANCELLED]
-    return as_table(context, runs[:limit])
+    name = parse_name(given["task_name"], offset_of(call)) if "task_name" in given else None
+    root_id, error_only = given.get("root_task_id"), given.get("error_only")
+
+    def wanted(run: Run) -> bool:
+        return (
+            span.low <= run.scheduled_time <= span.high
+            and (name is None or name.ends(run.task.name))
+            and root_id in (None, run.root_id)
+            and (not error_only or run.state.is_error)
+        )
+
+    if name:
+        index = Run.of_tasks_named(name.last.text)
+    else:
+        index = Run.ERRORS if error_only else Run.BY_TIME if root_id is None else Run.under_root(root_id)
+    runs = history.newest(context.state, index, span, wanted, limit)
+    runs += filter(wanted, [] if error_only else _queued_runs(context) + _next_runs(context, span))
+    return as_table(context, _newest_first(runs)[:limit])
 
 
-def _next_run(task: Task) -> Run:
-    """It has no record yet, and so no ids."""
-    due_at = task.due_at or 0
-    return Run(
-        id="", task=task, root_id=task.id, graph_id="", origin=Origin.SCHEDULE, scheduled_time=due_at, created_at=0
-    )
+def _queued_runs(context: Context) -> list[Run]:
+    """The graph runs that wait behind another have no record of a run yet."""
+    tx, waits = Transaction(context.state), Waits(context)
+    return [
+        _waiting(graphs.new_run(graph, first.task), waits.in_lane(graph.root))
+        for graph in tx.scan(GraphRun, GraphRun.QUEUED)
+        for first in members.named(tx, graph, [graph.first.key])
+    ]
 
 
-def _newest_first(context: Context, span: Span) -> list[Run]:
-    runs = context.state.scan(Run, Run.BY_TIME, span)
+def _next_runs(context: Context, span: Span) -> list[Run]:
+    """They have no records yet, and so no ids."""
+    waits, runs = Waits(context), []
+    # Triggered tasks are due at time 0.
+    for task in context.state.scan_readable(Task, Task.BY_DUE_TIME, Span(max(span.low, 1), span.high)):
+        if task.schedule and (due_at := task.due_at):
+            shown, origin = task.replace(due_at=None), Origin.SCHEDULE
+            run = Run(
+                id="", task=shown, root_id=task.id, graph_id="", origin=origin, scheduled_time=due_at, created_at=0
+            )
+            runs.append(_waiting(run, waits.of_due_time(task)))
+    return runs
+
+
+def _waiting(run: Run, wait: Wait | None) -> Run:
+    return run.replace(error_code=wait.code, error_message=wait.message) if wait else run
+
+
+def _newest_first(runs: Sequence[Run]) -> list[Run]:
     return sorted(runs, key=lambda run: (run.scheduled_time, run.created_at), reverse=True)

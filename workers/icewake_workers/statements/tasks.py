@@ -1,14 +1,11 @@
 """Statements on tasks."""
 
-import json
 import time
 from typing import Any
 
-import pyarrow as pa
-
 from icewake_shared.errors import AlreadyExistsError, SqlError, TaskFailedError
 from icewake_shared.model.record import new_id
-from icewake_shared.model.run import Run, RunState
+from icewake_shared.model.run import Run
 from icewake_shared.model.task import Task, TaskState
 from icewake_shared.names import Name, ObjectName
 from icewake_shared.state import graphs, leases, tasks
@@ -16,23 +13,9 @@ from icewake_shared.state.records import Transaction
 from icewake_shared.syntax import statements as st
 from icewake_workers.context import Context, schema_of
 from icewake_workers.engine import task_history
-from icewake_workers.engine.task_history import MOMENT, micros
+from icewake_workers.engine.task_waits import NO_SCHEDULER
 from icewake_workers.lake.spool import Spool
-from icewake_workers.statements import output
-
-_TASKS = pa.schema(
-    {
-        **dict.fromkeys(("name", "schema_name", "state", "warehouse", "schedule", "predecessors"), pa.string()),
-        **dict.fromkeys(("condition", "definition"), pa.string()),
-        **dict.fromkeys(("finalizes", "overlap_policy", "suspended_because"), pa.string()),
-        **dict.fromkeys(("timeout_ms", "retry_attempts", "suspend_after_failures", "failures_in_a_row"), pa.int64()),
-        "next_scheduled_time": MOMENT,
-        "created_on": MOMENT,
-        "comment": pa.string(),
-        "id": pa.string(),
-    }
-)
-_NO_SCHEDULER = " No scheduler is running: start one with `icewake serve`, or call `icewake tick` regularly."
+from icewake_workers.statements import output, task_listing
 
 
 def create_task(context: Context, statement: st.CreateTask) -> Spool:
@@ -86,7 +69,14 @@ def _parent(context: Context, child: ObjectName, parent: Name) -> ObjectName:
 
 
 def _scheduler_note(context: Context) -> str:
-    return "" if leases.alive(context.state, "scheduler") else _NO_SCHEDULER
+    return "" if leases.alive(context.state, "scheduler") else f" {NO_SCHEDULER}"
+
+
+def _root_note(context: Context, name: ObjectName) -> str:
+    tx = Transaction(context.state)
+    task = tx.get(Task, name.key)
+    root = task and tx.get(Task, (task.finalizes or tasks.root_of(tx, task)).key)
+    return f" Its root {root.name} is suspended." if root and root.state is not TaskState.STARTED else ""
 
 
 def switch_task(context: Context, statement: st.SwitchTask) -> Spool:
@@ -97,7 +87,7 @@ def switch_task(context: Context, statement: st.SwitchTask) -> Spool:
         context.conclude(lambda tx: tasks.suspend(tx, tasks.require(tx, name)))
         return output.status(f"Task {name} suspended.")
     context.conclude(lambda tx: tasks.resume(tx, tasks.require(tx, name), time.time()))
-    return output.status(f"Task {name} resumed.{_scheduler_note(context)}")
+    return output.status(f"Task {name} resumed.{_root_note(context, name)}{_scheduler_note(context)}")
 
 
 def drop_task(context: Context, statement: st.DropTask) -> Spool:
@@ -125,38 +115,14 @@ def execute_task(context: Context, statement: st.ExecuteTask) -> Spool:
     rows = task_history.as_table(context, finished)
     # A task's earlier attempts do not count, nor the finalizer's run from before a RETRY LAST.
     for run in {run.task.name: run for run in sorted(finished, key=lambda run: (run.created_at, run.attempt))}.values():
-        if run.state.failed or run.state is RunState.CANCELLED:
+        if run.state.is_error:
             raise TaskFailedError(f"Task {run.task.name} failed: {run.error_message}", rows.to_pylist())
     return Spool.of(rows)
 
 
 def describe_task(context: Context, statement: st.DescribeTask) -> Spool:
-    return output.listing(_TASKS, [_row(context.require(Task, statement.name))])
+    return task_listing.listing(context, [context.require(Task, statement.name)])
 
 
 def show_tasks(context: Context, statement: st.ShowTasks) -> Spool:
-    return output.listing(_TASKS, map(_row, output.shown(context, Task, statement)))
-
-
-def _row(task: Task) -> dict[str, Any]:
-    return {
-        "name": task.name.name,
-        "schema_name": task.name.schema_name,
-        "state": "started" if task.state is TaskState.STARTED else "suspended",
-        "warehouse": task.warehouse,
-        "schedule": task.schedule and task.schedule.text,
-        "predecessors": json.dumps([str(parent) for parent in task.after]),
-        "condition": task.condition,
-        "definition": task.body,
-        "finalizes": task.finalizes and str(task.finalizes),
-        "overlap_policy": task.overlap.value,
-        "suspended_because": "It has never been resumed." if task.state is TaskState.NEW else task.suspended_because,
-        "timeout_ms": task.timeout_ms,
-        "retry_attempts": task.retry_attempts,
-        "suspend_after_failures": task.suspend_after_failures,
-        "failures_in_a_row": task.failures,
-        "next_scheduled_time": micros(task.due_at) if task.schedule else None,
-        "created_on": micros(task.created_on),
-        "comment": task.comment,
-        "id": task.id,
-    }
+    return task_listing.listing(context, output.shown(context, Task, statement))

@@ -2,16 +2,16 @@
 
 import hashlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyiceberg.table.snapshots import Snapshot
 from sqlglot import exp
 
-from icewake_shared.errors import SqlError
-from icewake_shared.model.stream import Stream
+from icewake_shared.errors import SqlError, StaleStreamError
+from icewake_shared.model.stream import Order, Stream
 from icewake_shared.names import ObjectName
 from icewake_shared.state.records import Transaction
 from icewake_shared.syntax.parser import parse_name
@@ -23,7 +23,7 @@ from icewake_workers.lake import history
 from icewake_workers.lake.table import LakeTable, operation_of, summary_of
 from icewake_workers.streams import pins
 from icewake_workers.streams.pending import check_fresh
-from icewake_workers.streams.source import load_source
+from icewake_workers.streams.source import load_source, stale
 
 _ADDS_DATA = ("added-data-files", "added-records")
 _REMOVES_DATA = ("deleted-data-files", "deleted-records", "added-delete-files")
@@ -35,6 +35,11 @@ _COMPARISONS: dict[type[exp.Expr], Callable[[Any, Any], Any]] = {
     exp.GT: operator.gt,
     exp.GTE: operator.ge,
 }
+
+
+class Reading(NamedTuple):
+    has_data: bool
+    place: tuple[str, Order, int | None]  # the stream's id and order, and its table's head
 
 
 def has_data(context: Context, stream: Stream) -> bool:
@@ -98,7 +103,11 @@ def answer_call(context: Context, call: exp.Expr) -> bool | str | None:
     """The value of SYSTEM$STREAM_HAS_DATA or of SYSTEM$GET_PREDECESSOR_RETURN_VALUE."""
     if is_call(call, HAS_DATA):
         return has_data(context, stream_of(context, call))
-    parents = [ObjectName.from_key(key) for key in context.inherited]
+    return _predecessor_value(context.inherited, call)
+
+
+def _predecessor_value(inherited: Mapping[str, str | None], call: exp.Expr) -> str | None:
+    parents = [ObjectName.from_key(key) for key in inherited]
     if call.expressions:
         written = parse_name(name_argument(call).name, offset_of(call))
         parents = [parent for parent in parents if written.ends(parent)]
@@ -107,29 +116,55 @@ def answer_call(context: Context, call: exp.Expr) -> bool | str | None:
             f"{PREDECESSOR_VALUE} works in a task, and must name one of its parents if it has several.",
             offset=offset_of(call),
         )
-    return context.inherited[parents[0].key]
+    return inherited[parents[0].key]
 
 
-def trigger_mark(context: Context, condition: exp.Expr) -> str:
-    """Changes when a stream of the condition gets new data or is consumed, and only then."""
-    streams = [stream_of(context, call) for call in condition.find_all(exp.Anonymous) if is_call(call, HAS_DATA)]
-    places = [(stream.id, stream.order, load_source(context, stream).head) for stream in streams]
-    return hashlib.sha256(repr(places).encode()).hexdigest()[:32]
+def read_all(context: Context, streams: Sequence[Stream]) -> dict[str, Reading | Exception]:
+    """By their keys, streams of one table. An error that concerns the table, and so all of them, is raised."""
+    readings: dict[str, Reading | Exception] = {}
+    lost: set[str] = set()
+    for stream in streams:
+        try:
+            if stream.table_uuid in lost:  # a search of the whole catalog for it has just failed
+                raise stale(stream, f"its table {stream.table} was dropped")
+            load_source(context, stream)
+        except StaleStreamError as error:
+            lost.add(stream.table_uuid)
+            readings[stream.key] = error
+            continue
+        try:
+            found = has_data(context, stream)
+            readings[stream.key] = Reading(found, (stream.id, stream.order, load_source(context, stream).head))
+        except Exception as error:
+            readings[stream.key] = error
+    return readings
 
 
-def is_open(context: Context, condition: exp.Expr) -> bool:
-    return _truth(_evaluate(context, condition)) is True
+def trigger_mark(readings: Iterable[Reading]) -> str:
+    """Changes when one of the streams gets new data or is consumed, and only then."""
+    return hashlib.sha256(repr([reading.place for reading in readings]).encode()).hexdigest()[:32]
 
 
-def _evaluate(context: Context, node: exp.Expr) -> Any:
+def is_open(condition: exp.Expr, readings: Mapping[str, Reading], inherited: Mapping[str, str | None]) -> bool:
+    """`readings` are by the streams' names as the condition writes them."""
+
+    def answer(call: exp.Expr) -> bool | str | None:
+        if is_call(call, HAS_DATA):
+            return readings[name_argument(call).name].has_data
+        return _predecessor_value(inherited, call)
+
+    return _truth(_evaluate(answer, condition)) is True
+
+
+def _evaluate(answer: Callable[[exp.Expr], object], node: exp.Expr) -> Any:
     if isinstance(node, exp.Anonymous):
-        return answer_call(context, node)
+        return answer(node)
     if isinstance(node, exp.Connector):
         deciding = isinstance(node, exp.Or)
-        results = {_truth(_evaluate(context, operand)) for operand in node.flatten()}
+        results = {_truth(_evaluate(answer, operand)) for operand in node.flatten()}
         return deciding if deciding in results else None if None in results else not deciding
     if isinstance(node, exp.Binary):
-        left, right = _evaluate(context, node.left), _evaluate(context, node.right)
+        left, right = _evaluate(answer, node.left), _evaluate(answer, node.right)
         if isinstance(node, exp.Is):
             return (left is right) != bool(node.args.get("negate"))
         if left is None or right is None:
@@ -140,9 +175,9 @@ def _evaluate(context: Context, node: exp.Expr) -> Any:
             left, right = _number(left), _number(right)
         return _COMPARISONS[type(node)](left, right)
     if isinstance(node, exp.Not):
-        return None if (value := _truth(_evaluate(context, node.this))) is None else not value
+        return None if (value := _truth(_evaluate(answer, node.this))) is None else not value
     if isinstance(node, exp.Paren):
-        return _evaluate(context, node.this)
+        return _evaluate(answer, node.this)
     value = node.to_py()
     return Decimal(value) if type(value) is int else value
 

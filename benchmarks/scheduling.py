@@ -1,0 +1,209 @@
+"""What the scheduler costs: an idle tick, the delay from a commit to its result, and graphs of many tasks."""
+
+import argparse
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+from unittest import mock
+
+import icewake
+from icewake.scheduler.doorbells import LocalDoorbell
+from icewake_shared.settings import Settings
+from icewake_workers.lake import manifests
+
+_MESH_WIDTH = 10
+_CONSUME = "INSERT INTO target SELECT id FROM s"
+
+
+class IdleTick(NamedTuple):
+    loads: int
+    manifests_opened: int
+    messages: int
+    seconds: float
+    bare_load_seconds: float  # of loading each table with pyiceberg alone
+
+
+class TriggerDelay(NamedTuple):
+    poll_seconds: float
+    bare_seconds: float
+    median_seconds: float
+    worst_seconds: float
+
+    @property
+    def target_seconds(self) -> float:
+        return self.poll_seconds + 2 * self.bare_seconds
+
+
+class GraphCost(NamedTuple):
+    """Seconds for each task."""
+
+    create: float
+    resume: float
+    run: float
+    show: float
+    drop: float
+
+
+def _timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+@contextmanager
+def _lake() -> Iterator[tuple[str, icewake.Session]]:
+    with tempfile.TemporaryDirectory() as home, icewake.connect(home) as session:
+        yield home, session
+
+
+def add_idle_tasks(session: icewake.Session, tasks: int, tables: int) -> None:
+    """Triggered tasks, each with a stream of its own."""
+    for table in range(tables):
+        session.sql(f"CREATE TABLE idle{table} AS SELECT 1 AS id")
+    for n in range(tasks):
+        session.sql(f"""
+            CREATE STREAM s{n} ON TABLE idle{n % tables};
+            CREATE TASK k{n} WHEN SYSTEM$STREAM_HAS_DATA('s{n}') AS CONSUME STREAM s{n}; ALTER TASK k{n} RESUME""")
+
+
+def count_tick(session: icewake.Session) -> tuple[int, int, int]:
+    """The tables that one tick loads, the manifests and manifest lists that it asks for, and the runs it offers."""
+
+    def spy(owner: object, name: str) -> Any:
+        return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+
+    with (
+        spy(type(session.catalog), "load_table") as loads,
+        spy(manifests, "read_list") as lists,
+        spy(manifests, "read_live_files") as files,
+        spy(LocalDoorbell, "ring") as rings,
+    ):
+        session.tasks.tick()
+    return len(loads.mock_calls), len(lists.mock_calls) + len(files.mock_calls), len(rings.mock_calls)
+
+
+def idle_tick(tasks: int = 1000, tables: int = 100) -> IdleTick:
+    with _lake() as (_, session):
+        add_idle_tasks(session, tasks, tables)
+
+        def load_all() -> None:
+            for table in range(tables):
+                session.catalog.load_table(f"public.idle{table}")
+
+        counts = count_tick(session)
+        ticks, loads = zip(*((_timed(session.tasks.tick), _timed(load_all)) for _ in range(9)), strict=True)
+        return IdleTick(*counts, statistics.median(ticks), statistics.median(loads))
+
+
+def trigger_delay(commits: int = 30, idle_tasks: int = 0) -> TriggerDelay:
+    """From the return of a commit to the end of its run, under `icewake serve`. Commits fall anywhere in a poll."""
+    poll, rng = Settings().poll_seconds, random.Random(1)
+    with _lake() as (home, session):
+        add_idle_tasks(session, idle_tasks, idle_tasks // 10)
+        for schema in ("bare", "served"):
+            session.sql(f"CREATE TABLE {schema}.source (id INT); CREATE TABLE {schema}.target (id INT)")
+            session.sql(f"CREATE STREAM {schema}.s ON TABLE {schema}.source")
+        session.sql(f"CREATE TASK served.k WHEN SYSTEM$STREAM_HAS_DATA('s') AS {_CONSUME}; ALTER TASK served.k RESUME")
+
+        def bare() -> float:
+            session.sql("USE SCHEMA bare; INSERT INTO source VALUES (1)")
+            return _timed(lambda: session.sql(_CONSUME))
+
+        def served() -> float:
+            time.sleep(rng.uniform(0, poll))
+            session.sql("INSERT INTO served.source VALUES (1)")
+            committed = time.time()
+            ended = "SELECT completed_time FROM task_runs WHERE state = 'SUCCEEDED' AND completed_time > ?::timestamptz"
+            since = time.strftime("%F %T", time.gmtime(committed)) + f"{committed % 1:.6f}"[1:]
+            while time.time() < committed + 60:
+                time.sleep(3 * poll)  # asking takes a core from the run
+                if rows := session.sql(ended, [since]).fetchall():
+                    return float(rows[0][0].timestamp() - committed)
+            raise TimeoutError("The triggered task did not run.")
+
+        command = [sys.executable, "-m", "icewake", "--home", home, "serve", "--port", "0"]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+            try:
+                pairs = [(bare(), served()) for _ in range(commits + 1)][1:]  # the first pays for imports
+            finally:
+                server.terminate()
+    bares, delays = zip(*pairs, strict=True)
+    return TriggerDelay(poll, statistics.median(bares), statistics.median(delays), max(delays))
+
+
+def _mesh_parents(n: int, size: int) -> list[int]:
+    row, column = divmod(n - 1, _MESH_WIDTH)
+    return [1 + (row - 1) * _MESH_WIDTH + (column + step) % _MESH_WIDTH for step in (0, 1)] if row else [0]
+
+
+# The parents of task n, of so many.
+SHAPES: dict[str, Callable[[int, int], list[int]]] = {
+    "wide": lambda n, size: [0] if n < size - 1 else list(range(1, n)),
+    "chain": lambda n, size: [n - 1],
+    "mesh": _mesh_parents,
+}
+
+
+def graph_script(shape: str, size: int) -> str:
+    """Tasks t0 and on, whose bodies cost next to nothing."""
+    starts = ["SCHEDULE = '1 HOUR'"]
+    starts += ["AFTER " + ", ".join(f"t{parent}" for parent in SHAPES[shape](n, size)) for n in range(1, size)]
+    return ";".join(f"CREATE TASK t{n} {start} AS SHOW VIEWS" for n, start in enumerate(starts))
+
+
+def graph_cost(shape: str, size: int) -> GraphCost:
+    scripts = (
+        graph_script(shape, size),
+        ";".join(f"ALTER TASK t{n} RESUME" for n in range(size)),
+        "EXECUTE TASK t0",
+        "SHOW TASKS",
+        ";".join(f"DROP TASK t{n}" for n in range(size)),
+    )
+    with _lake() as (_, session):
+        return GraphCost(*(_timed(lambda script=script: session.sql(script)) / size for script in scripts))
+
+
+def _print_idle_tick() -> None:
+    tick = idle_tick()
+    print(
+        f"A tick over 1,000 gated tasks on 100 idle tables: {tick.loads} loads, {tick.manifests_opened} manifests, "
+        f"{tick.messages} messages, {tick.seconds * 1000:.0f} ms, "
+        f"{tick.seconds / tick.bare_load_seconds:.1f}x the loads alone"
+    )
+
+
+def _print_trigger_delay() -> None:
+    for idle_tasks in (0, 1000):
+        delay = trigger_delay(idle_tasks=idle_tasks)
+        print(
+            f"From a commit to its result, beside {idle_tasks:,} idle tasks: "
+            f"median {delay.median_seconds * 1000:.0f} ms, worst {delay.worst_seconds * 1000:.0f} ms; "
+            f"the poll interval + 2x the bare statement is {delay.target_seconds * 1000:.0f} ms"
+        )
+
+
+def _print_graph_costs() -> None:
+    print(f"| ms a task | {' | '.join(GraphCost._fields)} |\n|{' --- |' * (len(GraphCost._fields) + 1)}")
+    for shape in SHAPES:
+        for size in (100, 1000):
+            cells = " | ".join(f"{seconds * 1000:.2f}" for seconds in graph_cost(shape, size))
+            print(f"| {shape}, {size:,} tasks | {cells} |", flush=True)
+
+
+def main() -> None:
+    parts = {"tick": _print_idle_tick, "trigger": _print_trigger_delay, "graphs": _print_graph_costs}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    only = parser.parse_args().only
+    for name in [only] if only else parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

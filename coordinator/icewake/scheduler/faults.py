@@ -1,0 +1,51 @@
+"""Keeps what is wrong with one task, run or claim from stopping the work on the others."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from cachetools import TTLCache
+
+from icewake_shared import metrics
+from icewake_shared.errors import ConfigError, IcewakeError, OutcomeUnknownError, StateError
+from icewake_shared.model.record import Record
+from icewake_shared.state.records import R, State, Transaction, UnreadableError
+
+log = logging.getLogger(__name__)
+
+_REPEAT_SECONDS = 60
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether an error of the state store says that it is gone, or that its state has moved."""
+    return isinstance(error, StateError | OutcomeUnknownError | ConfigError) and not isinstance(error, UnreadableError)
+
+
+class Faults:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.recent: TTLCache[tuple[type[Record], str], Exception] = TTLCache(10_000, _REPEAT_SECONDS, time.monotonic)
+
+    def read(self, cls: type[R], keys: Sequence[str]) -> list[R]:
+        records, unreadable = Transaction(self._state).sift(cls, keys)
+        for key, error in unreadable.items():
+            self._note(cls, key, error)
+        return records
+
+    @contextmanager
+    def contained(self, record: Record) -> Iterator[None]:
+        """The record stays as it is, so a later pass tries again."""
+        try:
+            yield
+        except Exception as error:
+            if is_outage(error):
+                raise
+            self._note(type(record), record.key, error)
+
+    def _note(self, cls: type[Record], key: str, error: Exception) -> None:
+        metrics.SCHEDULER_FAULTS.inc()
+        if (cls, key) not in self.recent:
+            self.recent[cls, key] = error
+            trace = None if isinstance(error, IcewakeError) else error
+            log.error("The scheduler passes over the %s %s: %s", cls.kind, key, error, exc_info=trace)

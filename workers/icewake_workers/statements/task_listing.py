@@ -1,0 +1,138 @@
+"""The rows of SHOW TASKS and DESCRIBE TASK."""
+
+import json
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+
+from icewake_shared.model.run import Run, RunState
+from icewake_shared.model.task import Overlap, Task, TaskState
+from icewake_shared.state import history, shape
+from icewake_shared.state.records import Transaction
+from icewake_workers.context import Context
+from icewake_workers.engine.task_history import MOMENT, database_of, micros
+from icewake_workers.engine.task_waits import NO_SCHEDULER, Waits
+from icewake_workers.lake.spool import Spool
+from icewake_workers.statements import output
+
+_TASKS = pa.schema(
+    {
+        **dict.fromkeys(("name", "schema_name", "state", "warehouse", "schedule", "predecessors"), pa.string()),
+        **dict.fromkeys(("condition", "definition", "why_not_running"), pa.string()),
+        **dict.fromkeys(("finalizes", "overlap_policy", "suspended_because"), pa.string()),
+        **dict.fromkeys(("timeout_ms", "retry_attempts", "suspend_after_failures", "failures_in_a_row"), pa.int64()),
+        **dict.fromkeys(("next_scheduled_time", "last_run_time"), MOMENT),
+        **dict.fromkeys(("last_run_state", "last_run_message", "root_task", "task_relations"), pa.string()),
+        "allow_overlapping_execution": pa.bool_(),
+        "last_suspended_reason": pa.string(),
+        **dict.fromkeys(("last_suspended_on", "created_on"), MOMENT),
+        **dict.fromkeys(("comment", "database_name", "id"), pa.string()),
+    }
+)
+
+
+def listing(context: Context, tasks: Sequence[Task]) -> Spool:
+    return output.listing(_TASKS, map(_Listing(context, tasks).row, tasks))
+
+
+class _Listing:
+    def __init__(self, context: Context, tasks: Sequence[Task]) -> None:
+        self._context = context
+        self._tx = tx = Transaction(context.state)  # never committed: it only reads each record once
+        self._waits = Waits(context)
+        self._roots = shape.current(tx).roots([task.key for task in tasks])
+        self._open = {
+            run.task.id: run
+            for index in (Run.WAITING, Run.BY_EXPIRY)
+            for run in tx.scan_readable(Run, index)
+            if not run.state.final
+        }
+        tx.get_many(Task, [task.key for task in tasks])
+
+    def row(self, task: Task) -> dict[str, Any]:
+        root = self._tx.get(Task, task.finalizes.key if task.finalizes else self._roots[task.key]) or task
+        last = history.last_ended(self._tx, task)
+        return {
+            "name": task.name.name,
+            "schema_name": task.name.schema_name,
+            "state": "started" if task.state is TaskState.STARTED else "suspended",
+            "warehouse": task.warehouse,
+            "schedule": task.schedule and task.schedule.text,
+            "predecessors": json.dumps([str(parent) for parent in task.after]),
+            "condition": task.condition,
+            "definition": task.body,
+            "why_not_running": self._why_not_running(task, root),
+            "finalizes": task.finalizes and str(task.finalizes),
+            "overlap_policy": task.overlap.value,
+            "suspended_because": _suspended_because(task),
+            "timeout_ms": task.timeout_ms,
+            "retry_attempts": task.retry_attempts,
+            "suspend_after_failures": task.suspend_after_failures,
+            "failures_in_a_row": task.failures,
+            "next_scheduled_time": micros(task.due_at) if task.schedule else None,
+            "last_run_time": last and micros(last.scheduled_time),
+            "last_run_state": last and last.state.value,
+            "last_run_message": last and last.error_message,
+            "root_task": str(root.name),
+            "task_relations": json.dumps(self._relations(task)),
+            "allow_overlapping_execution": task.overlap is not Overlap.NONE if task.is_root else None,
+            "last_suspended_reason": task.last_suspension and task.last_suspension.value,
+            "last_suspended_on": micros(task.last_suspended_on),
+            "created_on": micros(task.created_on),
+            "comment": task.comment,
+            "database_name": database_of(self._context, task),
+            "id": task.id,
+        }
+
+    def _relations(self, task: Task) -> dict[str, object]:
+        relations: dict[str, object] = {"Predecessors": [str(parent) for parent in task.after]}
+        if task.finalizes:
+            relations["FinalizedRootTask"] = str(task.finalizes)
+        elif task.is_root and (finalizers := self._tx.scan(Task, Task.finalizer_of(task.name))):
+            relations["FinalizerTask"] = str(finalizers[0].name)
+        return relations
+
+    def _why_not_running(self, task: Task, root: Task) -> str | None:
+        if run := self._open.get(task.id):
+            if run.state is RunState.EXECUTING:
+                return None
+            wait = self._waits.of_run(run)
+            return wait.message if wait else "Its run waits for a worker to be free."
+        if task.state is not TaskState.STARTED:
+            return f"It is suspended. {_suspended_because(task)}"
+        if root.state is not TaskState.STARTED:
+            return f"Its root {root.name} is suspended. {_suspended_because(root)}"
+        parents = self._tx.get_many(Task, [parent.key for parent in task.after])
+        if parents and not any(parent.state is TaskState.STARTED for parent in parents):
+            return f"It comes after {parents[0].name}, which is suspended."
+        if wait := (task.is_root and self._waits.of_due_time(task)) or self._waits.for_worker(task):
+            return wait.message
+        if not self._waits.has_scheduler:
+            return NO_SCHEDULER
+        return _awaited_by_root(task) if task.is_root else self._awaited_below(task, root)
+
+    def _awaited_below(self, task: Task, root: Task) -> str:
+        awaited = f"the graph of {root.name} to end" if task.finalizes else "its parents to succeed"
+        last = history.last_ended(self._tx, root)
+        # A root whose gate stays shut records nothing for the tasks below it.
+        if last and last.started_at is None and last.error_message:
+            return f"It waits for {awaited}. Its root {root.name} did not run last time: {last.error_message}"
+        return f"It waits for {awaited}."
+
+
+def _suspended_because(task: Task) -> str | None:
+    return "It has never been resumed." if task.state is TaskState.NEW else task.suspended_because
+
+
+def _awaited_by_root(task: Task) -> str:
+    if task.due_at is None:
+        return "Its schedule has no further time."
+    moment = f"{datetime.fromtimestamp(task.due_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    if task.schedule:
+        return f"It waits for its next scheduled time, {moment}."
+    if task.due_at > time.time():
+        return f"Its last run failed, so it rests until {moment}."
+    return "It waits for new data in its streams that makes its WHEN condition true."
