@@ -1,6 +1,7 @@
 """The front door for Python programs."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -95,6 +96,25 @@ class Session:
         context = self._context()
         with protocol.consuming(context, context.require(Stream, parse_name(stream)).name) as batch:
             yield Result(all_rows(context, batch.changes), context)
+
+    def feed(
+        self, name: str, *, page_rows: int = 1000, images: bool = False, wait: float | None = None
+    ) -> Iterator[Result]:
+        """A feed's pages. Each is acknowledged when the next is asked for, so one that is not handled comes again.
+
+        It ends when the feed is drained. With `wait`, it looks again after that many seconds, for ever.
+        """
+        while True:
+            page = self.sql(
+                "SELECT * FROM icewake.feed_poll(?, ?, images => ?, ack => FALSE)", [name, page_rows, images]
+            )
+            if page.stats["rows"]:
+                yield page
+                self.sql("SELECT icewake.feed_ack(?, ?)", [name, page.to_arrow()["vkey"][-1].as_py()])
+            elif wait is None:
+                return
+            else:
+                time.sleep(wait)
 
     def close(self) -> None:
         if not self._closed:

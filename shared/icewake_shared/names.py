@@ -77,7 +77,7 @@ class Name:
 
 @dataclass(frozen=True, order=True)
 class ObjectName:
-    """The exact name of a stream or a task."""
+    """The exact name of a stream, a task or the like. Feeds, sinks and tags are in no schema."""
 
     schema: tuple[str, ...]
     name: str
@@ -101,7 +101,7 @@ class ObjectName:
         return ".".join(self.schema)
 
     def __str__(self) -> str:
-        return display(*self.schema, self.name)
+        return display(*self.schema, self.name) if self.schema else self.name
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest
 from tests.support.scripts import run_script
 
 SCRIPTS = sorted(Path(__file__).parent.glob("*.sql"))
-USES_STATE = ("stream", "task", "pipe")
+USES_STATE = ("stream", "task", "pipe", "feed")
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,11 @@
 """The surroundings of one statement: how its names resolve, and the one view that it has of each table."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from icewake_shared.errors import AlreadyExistsError, NotFoundError, SqlError
 from icewake_shared.model.claim import Step
+from icewake_shared.model.feed import Feed
 from icewake_shared.model.record import NamedRecord
 from icewake_shared.model.routine import View
 from icewake_shared.model.stream import Stream
@@ -26,6 +27,13 @@ PUBLIC: Schema = (Ident(DEFAULT_SCHEMA),)
 GraphDriver = Callable[[str, bool], None]
 
 
+class Poll(NamedTuple):
+    """A feed as a statement read it, and the vkey that it moves to if the statement succeeds."""
+
+    feed: Feed
+    end: str
+
+
 def schema_of(name: ObjectName) -> Schema:
     return tuple(Ident(part, quoted=True) for part in name.schema)
 
@@ -44,6 +52,8 @@ class Context:
         self.executor = Executor(runtime.settings)
         self.inherited: dict[str, str | None] = {}  # in a task: its parents' return values, by their keys
         self.ranges: dict[str, tuple[int | None, int | None]] = {}
+        self.polls: dict[str, Poll] = {}  # by the feeds' keys
+        self.target: TableName | None = None  # of a statement that writes
         self._resolved: dict[Name, tuple[TableName, bool]] = {}
         self._tables: dict[TableName, LakeTable] = {}
 

@@ -2,20 +2,33 @@
 
 from typing import ClassVar
 
+from icewake_shared.model.feed import Feed
 from icewake_shared.model.record import FORMAT, Frozen, IdentifiedRecord
-from icewake_shared.model.stream import Order, Position
+from icewake_shared.model.stream import Consumable, Order, Position, Stream
 from icewake_shared.names import ObjectName, TableName
 
 
 class Move(Frozen):
-    """Where one stream goes if a statement commits."""
+    """Where one stream or feed goes if a statement commits. A feed's end is a vkey."""
 
     stream: ObjectName
     stream_id: str
     order_before: Order
     order: Order
     start: int | None
-    end: Position
+    end: Position | str
+
+    @property
+    def record(self) -> type[Consumable]:
+        return Feed if isinstance(self.end, str) else Stream
+
+    @property
+    def range(self) -> tuple[int | None, int | None]:
+        """A feed has one for each table, so it shows none."""
+        return self.start, None if isinstance(self.end, str) else self.end.snapshot_id
+
+    def __str__(self) -> str:
+        return f"{self.record.kind} {self.stream}"
 
 
 class Step(Frozen):
@@ -59,7 +72,7 @@ class Receipt(Frozen):
     format: int = FORMAT
     claim_id: str
     written_at: float
-    position: Position | None = None
+    position: Position | str | None = None
     order: Order | None = None
     ledger: tuple[str, ...] | None = None  # the paths of its parts
     rows: int = 0

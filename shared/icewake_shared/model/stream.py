@@ -1,5 +1,6 @@
 """A stream: a watermark on one table."""
 
+import time
 from typing import NamedTuple
 
 from icewake_shared.model.record import Frozen, NamedRecord
@@ -23,20 +24,34 @@ class Order(NamedTuple):
     epoch: int = 0
     batch: int = 0
 
+    @property
+    def next(self) -> "Order":
+        return Order(self.epoch, self.batch + 1)
+
+    def in_new_epoch(self) -> "Order":
+        """From the clock, so that it also outranks receipts that a store which lost writes has forgotten."""
+        return Order(max(time.time_ns() // 1000, self.epoch + 1), 0)
+
 
 class KeyColumn(Frozen):
     field_id: int
     name: str
 
 
-class Stream(NamedRecord):
+class Consumable(NamedRecord):
+    """What the consume protocol moves."""
+
+    watermark: Position | str
+    order: Order = Order()
+    claim_id: str | None = None
+
+
+class Stream(Consumable):
     kind = "stream"
 
     table: TableName
     table_uuid: str
     watermark: Position
-    order: Order = Order()
-    claim_id: str | None = None
     append_only: bool = False
     show_initial_rows: bool = False
     key_columns: tuple[KeyColumn, ...] = ()

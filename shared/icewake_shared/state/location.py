@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from icewake_shared.errors import ConfigError, redact
 from icewake_shared.model.claim import Claim
+from icewake_shared.model.feed import Feed, Tag
 from icewake_shared.model.graph import FailedGraph, Join, Lane, Member
 from icewake_shared.model.pipe import Pipe
 from icewake_shared.model.record import NamedRecord, Record, new_id
@@ -20,8 +21,9 @@ from icewake_shared.state.store import Store
 
 STATE_FILE = "state.db"
 NAMED: tuple[type[NamedRecord], ...] = (Stream, Task, View, Procedure, Pipe)
+_USERS_OWN: tuple[type[NamedRecord], ...] = (*NAMED, Feed, Tag)
 _MOVABLE: tuple[type[Record], ...] = (
-    *NAMED,
+    *_USERS_OWN,
     Claim,
     TaskEdits,
     Warehouse,
@@ -93,7 +95,7 @@ def _refuse_to_hide(settings: Settings, redis_url: str) -> None:
 
 
 def _object_count(state: State) -> int:
-    return sum(len(state.keys(cls)) for cls in NAMED)
+    return sum(len(state.keys(cls)) for cls in _USERS_OWN)
 
 
 def move_state(source_store: Store, target_store: Store, tenant: str, advice: str) -> int:
@@ -136,7 +138,7 @@ def _clear(tx: Transaction) -> None:
 def _refuse_collisions(source: State, target: State) -> None:
     if target.get(Seal, Seal.KEY):
         return
-    for cls in NAMED:
+    for cls in _USERS_OWN:
         if both := sorted(set(source.keys(cls)) & set(target.keys(cls))):
             raise ConfigError(
                 f"Both state stores hold a {cls.kind} named {both[0].replace('/', '.')}, so nothing was moved. "

@@ -42,7 +42,7 @@ def begin_step(tx: Transaction, step: Step, **fixed: object) -> None:
 def after_step(run: Run, step: Step, moves: Sequence[Move] = (), rows: int = 0) -> Run:
     if run.statements_done > step.ordinal:
         return run
-    ranges = run.ranges | {str(move.stream): (move.start, move.end.snapshot_id) for move in moves}
+    ranges = run.ranges | {str(move.stream): move.range for move in moves}
     return run.replace(statements_done=step.ordinal + 1, rows_written=run.rows_written + rows, ranges=ranges)
 
 

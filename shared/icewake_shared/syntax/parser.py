@@ -20,9 +20,17 @@ _SYSTEM_CALLS = {
     "SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS": st.CancelRuns,
     "SYSTEM$SET_RETURN_VALUE": st.SetReturnValue,
 }
+_IN_NO_SCHEMA: dict[str, type[st.Show]] = {"SCHEMAS": st.ShowSchemas, "FEEDS": st.ShowFeeds, "TAGS": st.ShowTags}
+_LISTINGS = _IN_NO_SCHEMA | {
+    "TABLES": st.ShowTables,
+    "TASKS": st.ShowTasks,
+    "VIEWS": st.ShowViews,
+    "PROCEDURES": st.ShowProcedures,
+    "PIPES": st.ShowPipes,
+}
 _TRANSACTION_STARTS = ("BEGIN", "START", "COMMIT", "ROLLBACK")
 _REFUSED_STARTS = (
-    *("EXPLAIN", "GRANT", "REVOKE", "SET", "UNSET", "UNDROP", "COMMENT", "PUT", "GET", "LIST"),
+    *("GRANT", "REVOKE", "SET", "UNSET", "UNDROP", "COMMENT", "PUT", "GET", "LIST"),
     *("DECLARE", "LET", "IF", "FOR", "WHILE", "ATTACH", "INSTALL", "LOAD", "PRAGMA", "EXPORT", "IMPORT", "VACUUM"),
 )
 
@@ -104,6 +112,10 @@ def _statement(cursor: Cursor) -> st.Statement:
         if not isinstance(call, exp.Anonymous):
             raise SqlError("This function acts, so it must be all that its statement holds.")
         return action(call)
+    if first in ("CALL", "SELECT") and (cursor.peek(1), cursor.peek(2), cursor.peek(4)) == ("ICEWAKE", ".", "("):
+        return _function_call(cursor)
+    if first == "EXPLAIN":
+        return _explain(cursor)
     if first in _SQLGLOT_STARTS:
         return _query_or_dml(cursor)
     if first == "BEGIN" and cursor.peek(1) not in ("", "TRANSACTION", "WORK", "NAME"):
@@ -150,6 +162,22 @@ def _statement(cursor: Cursor) -> st.Statement:
     if cursor.accept("COPY"):
         return pipes.copy_into(cursor)
     raise cursor.expected("a statement such as SELECT, INSERT, CREATE or SHOW")
+
+
+def _function_call(cursor: Cursor) -> st.Statement:
+    _, *rest = cursor.until(what="a call")
+    select = parse_tree([*tokenize("SELECT"), *rest], cursor.text)
+    outputs = [output.unalias() for output in select.expressions] if isinstance(select, exp.Select) else []
+    if not isinstance(select, exp.Select) or [type(output) for output in outputs] != [exp.Dot]:
+        raise SqlError("This function acts, so it must be all that its statement selects.")
+    return st.FunctionCall(select)
+
+
+def _explain(cursor: Cursor) -> st.Explain:
+    cursor.expect("EXPLAIN")
+    if cursor.peek() in ("ANALYZE", "EXPLAIN", "USING") and not cursor.accept("USING", "TABULAR"):
+        raise cursor.unsupported(f"EXPLAIN {cursor.peek()}", "EXPLAIN gives a table, and runs nothing.")
+    return st.Explain(st.ConsumeStream(cursor.name()) if cursor.accept("STREAM") else _statement(cursor))
 
 
 def _query_or_dml(cursor: Cursor) -> st.Statement:
@@ -243,7 +271,7 @@ def _skip_argument_types(cursor: Cursor, statement: st.Statement) -> None:
 
 
 def _show(cursor: Cursor) -> st.Statement:
-    kind = _kind(cursor, "SHOW", "SCHEMAS", "TABLES", "STREAMS", "TASKS", "VIEWS", "PROCEDURES", "PIPES", "SNAPSHOTS")
+    kind = _kind(cursor, "SHOW", *_LISTINGS, "STREAMS", "SNAPSHOTS")
     if kind == "SNAPSHOTS":
         cursor.choose("IN", "ON", "FROM")
         cursor.accept("TABLE")
@@ -251,12 +279,9 @@ def _show(cursor: Cursor) -> st.Statement:
     like = cursor.string() if cursor.accept("LIKE") else None
     schema = None
     everywhere = not cursor.peek(2) and (cursor.accept("IN", "ACCOUNT") or cursor.accept("IN", "DATABASE"))
-    if not everywhere and kind != "SCHEMAS" and cursor.accept("IN"):
+    if not everywhere and kind not in _IN_NO_SCHEMA and cursor.accept("IN"):
         cursor.accept("SCHEMA")
         schema = cursor.name()
     if kind == "STREAMS":
         return st.ShowStreams(like, schema, cursor.name() if cursor.accept("ON", "TABLE") else None)
-    listings = {"SCHEMAS": st.ShowSchemas, "TABLES": st.ShowTables, "TASKS": st.ShowTasks}
-    return (listings | {"VIEWS": st.ShowViews, "PROCEDURES": st.ShowProcedures, "PIPES": st.ShowPipes})[kind](
-        like, schema
-    )
+    return _LISTINGS[kind](like, schema)

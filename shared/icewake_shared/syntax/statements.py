@@ -384,3 +384,23 @@ class DropPipe(Drop):
 
 class ShowPipes(Show):
     pass
+
+
+@dataclass(frozen=True)
+class Explain(Statement):
+    statement: Statement
+
+
+@dataclass(frozen=True)
+class FunctionCall(Statement):
+    """A query whose one output is a call of icewake.something(...)."""
+
+    select: exp.Select
+
+
+class ShowFeeds(Show):
+    pass
+
+
+class ShowTags(Show):
+    pass

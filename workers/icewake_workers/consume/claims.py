@@ -2,48 +2,54 @@
 
 import time
 from collections.abc import Sequence
+from typing import TypeVar
 
 from icewake_shared.errors import ConflictError
 from icewake_shared.model.claim import Claim, Move, Step
 from icewake_shared.model.run import Run
-from icewake_shared.model.stream import Order, Stream
+from icewake_shared.model.stream import Consumable, Order, Position
 from icewake_shared.names import ObjectName
 from icewake_shared.state import runs
 from icewake_shared.state.records import State, Transaction
 from icewake_workers.consume import receipts
 from icewake_workers.lake.table import LakeTable
 
+C = TypeVar("C", bound=Consumable)
 
-def require_unchanged(tx: Transaction, name: ObjectName, stream_id: str, order: Order) -> Stream:
+
+def require_unchanged(tx: Transaction, cls: type[C], name: ObjectName, stream_id: str, order: Order) -> C:
     """Compared by order, so that a gate which has moved an idle watermark costs the consumer nothing."""
-    stream = tx.get(Stream, name.key)
+    stream = tx.get(cls, name.key)
     if stream is None or stream.id != stream_id:
-        raise ConflictError(f"Stream {name} was dropped or replaced while it was being read. Nothing changed.")
+        raise ConflictError(
+            f"{cls.kind.title()} {name} was dropped or replaced while it was being read. Nothing changed."
+        )
     if stream.claim_id or stream.order != order:
         raise ConflictError(
-            f"Another statement consumed stream {name} while this one was reading it, so this one changed "
+            f"Another statement consumed {cls.kind} {name} while this one was reading it, so this one changed "
             "nothing. Run it again to take the next batch."
         )
     return stream
 
 
-def _unchanged(tx: Transaction, move: Move) -> Stream:
-    stream = require_unchanged(tx, move.stream, move.stream_id, move.order_before)
-    mark = stream.watermark
-    moved = not mark.initial and mark.snapshot_id not in (move.start, move.end.snapshot_id)
-    if moved and mark.sequence_number >= move.end.sequence_number:
-        # Going back could land on a snapshot that has expired since.
-        raise ConflictError(f"Stream {move.stream} has moved past this batch, which held no change. Run it again.")
+def _unchanged(tx: Transaction, move: Move) -> Consumable:
+    stream = require_unchanged(tx, move.record, move.stream, move.stream_id, move.order_before)
+    mark, end = stream.watermark, move.end
+    if isinstance(mark, Position) and isinstance(end, Position):
+        moved = not mark.initial and mark.snapshot_id not in (move.start, end.snapshot_id)
+        if moved and mark.sequence_number >= end.sequence_number:
+            # Going back could land on a snapshot that has expired since.
+            raise ConflictError(f"Stream {move.stream} has moved past this batch, which held no change. Run it again.")
     return stream
 
 
-def forget_stream(tx: Transaction, name: ObjectName) -> None:
-    """Delete a stream. A claim that is in doubt goes with the last stream that could resolve it."""
-    if stream := tx.get(Stream, name.key):
+def forget(tx: Transaction, cls: type[Consumable], name: ObjectName) -> None:
+    """Delete a stream or a feed. A claim that is in doubt goes with the last one that could resolve it."""
+    if stream := tx.get(cls, name.key):
         tx.delete(stream)
         claim = tx.get(Claim, stream.claim_id or "")
-        others = tx.get_many(Stream, [move.stream.key for move in claim.moves]) if claim else []
-        if claim and claim.in_doubt and not any(other.claim_id == claim.id for other in others):
+        others = [tx.get(move.record, move.stream.key) for move in claim.moves] if claim else []
+        if claim and claim.in_doubt and not any(other and other.claim_id == claim.id for other in others):
             _resolve(tx, claim, applied=False)
 
 
@@ -60,7 +66,7 @@ def advance(state: State, moves: Sequence[Move], step: Step | None, rows: int = 
         state.transact(work)
 
 
-def catch_up(state: State, streams: Sequence[Stream], target: LakeTable) -> bool:
+def catch_up(state: State, streams: Sequence[Consumable], target: LakeTable) -> bool:
     """Move any stream that the target's receipts show to be behind, and say whether there was one."""
     behind = [
         (stream, stream.replace(watermark=receipt.position, order=receipt.order))
@@ -70,7 +76,7 @@ def catch_up(state: State, streams: Sequence[Stream], target: LakeTable) -> bool
 
     def work(tx: Transaction) -> None:
         for stream, moved in behind:
-            if tx.get(Stream, stream.key) == stream:
+            if tx.get(type(stream), stream.key) == stream:
                 tx.put(moved)
 
     if behind:
@@ -125,7 +131,7 @@ def _resolve(tx: Transaction, claim: Claim, applied: bool) -> None:
         return
     tx.delete(claim)
     for move in claim.moves:
-        stream = tx.get(Stream, move.stream.key)
+        stream = tx.get(move.record, move.stream.key)
         if stream and stream.claim_id == claim.id:
             stream = stream.replace(claim_id=None)
             tx.put(stream.replace(watermark=move.end, order=move.order) if applied else stream)

@@ -158,7 +158,7 @@ class Commit:
             receipt = receipts.read(table, receipts.stream_key(move.stream_id))
             if receipt and (receipt.order or ()) > move.order_before:
                 return ConflictError(
-                    f"Another statement has written this batch of stream {move.stream} to {table.name}, so this one "
+                    f"Another statement has written this batch of {move} to {table.name}, so this one "
                     "changed nothing. Run it again to take the next batch."
                 )
         if self._claim.step and receipts.read(table, receipts.step_key(self._claim.step)):

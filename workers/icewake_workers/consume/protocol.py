@@ -42,6 +42,7 @@ def write(context: Context, statement: Write) -> None:
         streams = [recovery.read_stream(context.runtime, name) for name in statement.streams]
         target = statement.load_target()
         check_writable(target)
+        context.target, context.polls = target.name, {}
         if claims.catch_up(context.state, streams, target):
             continue
         if context.step and (receipt := receipts.read(target, receipts.step_key(context.step))):
@@ -60,6 +61,9 @@ def _run_once(context: Context, statement: Write, target: LakeTable, batches: Se
     files: list[str] = []
     try:
         staged = statement.run(target, batches, files.append)
+        # Feeds are read as the statement runs, so their step 2 comes here.
+        if claims.catch_up(context.state, [poll.feed for poll in context.polls.values()], target):
+            raise RunAnew
         if staged.is_empty(target):
             advance(context, batches, staged.rows)
             return
@@ -86,7 +90,7 @@ def _run_once(context: Context, statement: Write, target: LakeTable, batches: Se
 
 
 def advance(context: Context, batches: Sequence[Batch], rows: int = 0) -> None:
-    """Consume batches that go to no table."""
+    """Consume batches, and the pages that the statement has polled, where they go to no table."""
     # Raising an idle stream's order would only make a rival who has real rows lose the race.
     batches = [batch for batch in batches if not batch.is_idle]
     claims.advance(context.state, _pinned_moves(context, batches), context.step, rows)
@@ -106,4 +110,7 @@ def _pinned_moves(context: Context, batches: Sequence[Batch]) -> tuple[Move, ...
     moves = tuple(batch.move() for batch in batches)
     for batch, move in zip(batches, moves, strict=True):
         pins.place(context, batch.stream.replace(watermark=move.end, order=move.order), batch.changes.table)
-    return moves
+    return moves + tuple(
+        Move(stream=feed.name, stream_id=feed.id, order_before=feed.order, order=feed.order.next, start=None, end=end)
+        for feed, end in context.polls.values()
+    )

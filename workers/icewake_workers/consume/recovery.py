@@ -97,20 +97,31 @@ def recover(runtime: Runtime, claim: Claim) -> None:
 def in_doubt(
     claim: Claim, reason: str = "That table has since been dropped, renamed or created anew."
 ) -> StreamInDoubtError:
-    stream = claim.moves[0].stream
+    move = claim.moves[0]
+    applied, not_applied = (
+        (f"ALTER STREAM {move.stream} RESOLVE APPLIED", f"ALTER STREAM {move.stream} RESOLVE NOT APPLIED")
+        if move.record is Stream
+        else (f"SELECT icewake.feed_resolve('{move.stream}', applied => {answer})" for answer in ("TRUE", "FALSE"))
+    )
     return StreamInDoubtError(
-        f"Stream {stream} is in doubt: a batch was on its way to {claim.target}. {reason} If the rows arrived, run "
-        f"ALTER STREAM {stream} RESOLVE APPLIED; if they never will, run ALTER STREAM {stream} RESOLVE NOT APPLIED."
+        f"{move.record.kind.title()} {move.stream} is in doubt: a batch was on its way to {claim.target}. {reason} "
+        f"If the rows arrived, run {applied}; if they never will, run {not_applied}."
     )
 
 
 def read_stream(runtime: Runtime, name: ObjectName) -> Stream:
-    """A stream with no claim on it. A live claim is given a moment to finish."""
+    return read_unclaimed(runtime, Stream, name)
+
+
+def read_unclaimed(runtime: Runtime, cls: type[claims.C], name: ObjectName) -> claims.C:
+    """A live claim is given a moment to finish."""
     deadline = time.monotonic() + CLAIM_WAIT_SECONDS
     while True:
-        stream = runtime.state.get(Stream, name.key)
+        stream = runtime.state.get(cls, name.key)
         if stream is None:
-            raise NotFoundError(f"Stream {name} does not exist. SHOW STREAMS lists those that do.")
+            raise NotFoundError(
+                f"{cls.kind.title()} {name} does not exist. SHOW {cls.kind.upper()}S lists those that do."
+            )
         if stream.claim_id is None:
             return stream
         claim = runtime.state.get(Claim, stream.claim_id)
@@ -120,8 +131,9 @@ def read_stream(runtime: Runtime, name: ObjectName) -> Stream:
             time.sleep(random.uniform(0.005, 0.03))
         else:
             raise ConflictError(
-                f"Another statement is committing a batch of stream {name}{f' to {claim.target}' if claim else ''}. "
-                f"Try again; if it has died, its claim runs out within {runtime.settings.lease_seconds:g} s."
+                f"Another statement is committing a batch of {cls.kind} {name}"
+                f"{f' to {claim.target}' if claim else ''}. Try again;"
+                f" if it has died, its claim runs out within {runtime.settings.lease_seconds:g} s."
             )
 
 

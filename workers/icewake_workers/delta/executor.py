@@ -62,10 +62,13 @@ class Executor:
             return self.halt.checked(self._run_alone(units[0]))
         return self.halt.checked(run_on_threads(units, self.stats.finish_unit, self.threads + 1, self.memory // 8))
 
+    def would_use_ray(self, size: int) -> bool:
+        return bool(self._settings.ray_address) and size >= self._settings.ray_min_bytes
+
     def run(self, units: Sequence[Unit], size: int) -> Iterator[pa.RecordBatch]:
         """Use Ray if it is configured and the files have `size` enough. Without it, the work goes on here."""
         address = self._settings.ray_address
-        if not units or not address or size < self._settings.ray_min_bytes:
+        if not units or not address or not self.would_use_ray(size):
             yield from self.run_locally(units)
             return
         from icewake_workers.delta.on_ray.driver import run_on_ray

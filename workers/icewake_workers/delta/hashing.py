@@ -1,6 +1,11 @@
-"""Hashes of encoded rows. Arrow has no such kernels, so DuckDB computes them."""
+"""Kernels that Arrow lacks, and that DuckDB computes: hashes of encoded rows, and a sort that can spill."""
 
+import itertools
+import os
+import tempfile
 import threading
+import uuid
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 import duckdb
@@ -8,19 +13,26 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+_SORT_MEMORY = "512MB"
 _lock = threading.Lock()
 
 
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
     # One thread: callers are already parallel, and may themselves be running inside a query.
-    return duckdb.connect(config={"threads": 1, "enable_external_access": False, "arrow_large_buffer_size": True})
+    spill = os.path.join(tempfile.gettempdir(), f"icewake-{uuid.uuid4().hex}")
+    sizing = {"threads": "1", "memory_limit": _SORT_MEMORY, "temp_directory": spill}
+    database = duckdb.connect(config={**sizing, "arrow_large_buffer_size": True})
+    return database.execute("SET enable_external_access = false")  # which it takes only after the folder
+
+
+def _cursor() -> duckdb.DuckDBPyConnection:
+    with _lock:
+        return _database().cursor()
 
 
 def _apply(function: str, encoded: pa.Array) -> pa.Array:
-    with _lock:
-        cursor = _database().cursor()
-    with cursor:
+    with _cursor() as cursor:
         rows = cursor.from_arrow(pa.table({"row": encoded}))
         result = rows.select(duckdb.FunctionExpression(function, duckdb.ColumnExpression("row")))
         return result.to_arrow_table().column(0).combine_chunks()
@@ -34,3 +46,23 @@ def routes(encoded: pa.Array) -> NDArray[np.uint64]:
 def digests(encoded: pa.Array) -> pa.Array:
     """32 hexadecimal digits that never change."""
     return _apply("md5", encoded).cast(pa.large_string())
+
+
+def is_json(texts: pa.Array) -> pa.Array:
+    return _apply("json_valid", texts)
+
+
+def sorted_positions(keys: Iterable[list[pa.Array]]) -> NDArray[np.int64]:
+    """The order of some batches of rows, by all their columns, with NULL last and text by its bytes."""
+
+    def numbered() -> Iterator[pa.RecordBatch]:
+        start = 0
+        for columns in keys:
+            end = start + len(columns[0])
+            yield pa.record_batch([*columns, np.arange(start, end)], [*(f"k{n}" for n in range(len(columns))), "n"])
+            start = end
+
+    first = next(batches := numbered())
+    with _cursor() as cursor:
+        rows = cursor.from_arrow(pa.RecordBatchReader.from_batches(first.schema, itertools.chain([first], batches)))
+        return np.asarray(rows.order(", ".join(first.schema.names[:-1])).select("n").to_arrow_table().column(0))

@@ -5,7 +5,6 @@ import math
 import pyarrow as pa
 from sqlglot import exp
 
-from icewake_shared.errors import SqlError
 from icewake_shared.names import ObjectName
 from icewake_shared.syntax.parser import parse_name
 from icewake_shared.syntax.trees import offset_of
@@ -29,9 +28,7 @@ _ARGUMENTS = {"table_name": "varchar", "start_time": "timestamptz", "end_time": 
 
 
 def copy_history(context: Context, call: exp.Expr) -> pa.Table:
-    given, offset = arguments_of(context, call, _ARGUMENTS), offset_of(call)
-    if "table_name" not in given:
-        raise SqlError("COPY_HISTORY needs TABLE_NAME => 't', as each table keeps its own.", offset=offset)
+    given, offset = arguments_of(context, call, _ARGUMENTS, required=["table_name"]), offset_of(call)
     table = context.table(parse_name(given["table_name"], offset))
     wanted = parse_name(given["pipe_name"], offset) if "pipe_name" in given else None
     start, end = float(given.get("start_time", -math.inf)), float(given.get("end_time", math.inf))

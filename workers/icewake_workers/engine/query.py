@@ -7,15 +7,18 @@ from collections.abc import Iterator, Mapping, Sequence
 import pyarrow as pa
 from sqlglot import exp
 
-from icewake_shared.names import ObjectName
+from icewake_shared.names import Name, ObjectName
 from icewake_shared.syntax.tasks import HAS_DATA, PREDECESSOR_VALUE, is_call
 from icewake_shared.syntax.tokens import DIALECT
+from icewake_shared.syntax.trees import name_of
 from icewake_workers.context import Context
-from icewake_workers.engine import casing, pushdown, types
+from icewake_workers.engine import casing, pushdown, table_functions, types
+from icewake_workers.engine.arguments import value_of
 from icewake_workers.engine.relations import Relation
 from icewake_workers.engine.rewrites import REWRITES
 from icewake_workers.engine.sandbox import INTERNAL, Answer, Sandbox
 from icewake_workers.engine.sources import TARGET, Sources, sources_in
+from icewake_workers.lake.filters import Condition
 from icewake_workers.lake.table import LakeTable
 from icewake_workers.streams.gate import answer_call
 from icewake_workers.streams.pending import Batch
@@ -38,6 +41,7 @@ class Query:
         self._tree = tree = tree.copy()
         name_outputs(tree)
         batches: Mapping[ObjectName, Batch] | None = None if consumed is None else {b.stream.name: b for b in consumed}
+        self._nested = _answer_argument_queries(context, tree, consumed)
         sources = Sources(context, tree, batches)
         self._bound = [
             (node, target if target and node.meta.get(TARGET) else sources.relation_for(node))
@@ -46,7 +50,14 @@ class Query:
         self.relations = [relation for _, relation in self._bound]
 
     def reads(self, table: LakeTable) -> bool:
-        return any(relation.table and relation.table.uuid == table.uuid for relation in self.relations)
+        directly = any(relation.table and relation.table.uuid == table.uuid for relation in self.relations)
+        return directly or any(query.reads(table) for query in self._nested)
+
+    def plan(self) -> list[tuple[Name, Relation, list[Condition]]]:
+        """The tables and streams, each with the filters that it would be read with. The query is spent after this."""
+        named = [(name_of(node), node, it) for node, it in self._bound if isinstance(node, exp.Table) and it.table]
+        _give_aliases(self._tree, [node for node, _ in self._bound])
+        return [(name, relation, _conditions(node, relation)) for name, node, relation in named]
 
     def run(self, sandbox: Sandbox) -> Answer:
         tree = self._tree
@@ -81,7 +92,7 @@ class Query:
         columns = every if renames.keys() & every else pushdown.needed_columns(self._tree, node, every)
         stored = relation.table.schema.fields if relation.table else ()
         as_json = {field.name for field in stored if types.is_variant(field)}
-        conditions = pushdown.conditions_on(node, [field for field in stored if field.name not in as_json])
+        conditions = _conditions(node, relation)
         fields = [(renames.get(n, n), _JSON if n in as_json else relation.schema.field(n).type) for n in columns]
         schema = pa.schema(fields or [(f"{INTERNAL}none", pa.null())])  # DuckDB wants at least one column
 
@@ -91,6 +102,23 @@ class Query:
                 yield pa.RecordBatch.from_arrays(arrays or [pa.nulls(batch.num_rows)], schema=schema)
 
         sandbox.register(node.name, schema, read)
+
+
+def _conditions(node: exp.Table, relation: Relation) -> list[Condition]:
+    stored = relation.table.schema.fields if relation.table else ()
+    return pushdown.conditions_on(node, [field for field in stored if not types.is_variant(field)])
+
+
+def _answer_argument_queries(context: Context, tree: exp.Expr, consumed: Sequence[Batch] | None) -> list[Query]:
+    """Our own table functions take constants, so an argument that holds a query is computed first."""
+    calls = filter(None, map(table_functions.call_in, sources_in(tree)))
+    queries = []
+    for value in [value_of(argument) for call in calls for argument in call.expressions]:
+        if value.find(exp.Query) and value.root() is tree:
+            queries.append(Query(context, exp.select(exp.cast(value.copy(), "varchar")), consumed))
+            with Sandbox(context.executor) as sandbox:
+                value.replace(exp.convert(next(queries[-1].run(sandbox).batches)[0][0].as_py()))
+    return queries
 
 
 def _user() -> str:

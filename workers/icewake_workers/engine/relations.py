@@ -43,11 +43,11 @@ class TableScan(Relation):
     def __init__(self, table: LakeTable, snapshot_id: int | None) -> None:
         self.table = table
         self.schema = arrow_schema(table.schema.fields)
-        self._snapshot_id = snapshot_id
+        self.snapshot_id = snapshot_id
 
     def read(self, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]) -> Batches:
         source, fields = FileSource.of(self.table), _fields(self.table, columns)
-        pieces = cut(plan_scan(self.table, self._snapshot_id, conditions))
+        pieces = cut(plan_scan(self.table, self.snapshot_id, conditions))
         return executor.run_locally(
             [ReadUnit(source, slices, fields, None, tuple(conditions), share) for slices, share in pieces]
         )

@@ -13,8 +13,7 @@ from icewake_shared.syntax.trees import ident_of, name_of, offset_of, point_of
 from icewake_workers.consume.recovery import as_previewed
 from icewake_workers.context import Context
 from icewake_workers.delta.changes import Changes
-from icewake_workers.engine import points, task_history
-from icewake_workers.engine.copy_history import copy_history
+from icewake_workers.engine import points, table_functions, task_history
 from icewake_workers.engine.dialect import flatten
 from icewake_workers.engine.relations import ChangeScan, InMemory, Relation, TableScan
 from icewake_workers.lake import history
@@ -23,30 +22,30 @@ from icewake_workers.streams.pending import Batch, next_batch
 # A key of `meta`, on the table node that stands for a statement's target.
 TARGET = "icewake_target"
 RUNS_TABLE = "task_runs"
-_TABLE_FUNCTIONS = {"TASK_HISTORY": task_history.task_history, "COPY_HISTORY": copy_history}
 _HARMLESS_GENERATORS = (exp.Unnest, exp.Generator, exp.GenerateSeries)
 
 
 def sources_in(tree: exp.Expr) -> list[exp.Table | exp.TableFromRows]:
     """Every mention of a stored or built-in relation. All other table functions are refused."""
     found: list[exp.Table | exp.TableFromRows] = []
+    table_functions.wrap_bare_calls(tree)
     for node in tree.find_all(exp.Table, exp.TableFromRows, exp.Lateral, bfs=False):
         inner = node.this
         if isinstance(node.parent, exp.Into):
             raise UnsupportedError("SELECT INTO is not supported. Use CREATE TABLE AS.", offset=offset_of(node))
-        if isinstance(node, exp.Table) and isinstance(node.parts[-1] if node.parts else None, exp.Identifier):
+        if isinstance(node, exp.TableFromRows) and table_functions.call_in(node):
+            found.append(node)
+        elif isinstance(node, exp.Table) and isinstance(node.parts[-1] if node.parts else None, exp.Identifier):
             if is_target(node) or not _names_a_cte(node):
                 found.append(node)
             else:
                 refuse_time_travel(node, "a WITH query")
-        elif isinstance(node, exp.TableFromRows) and _history_call(node):
-            found.append(node)
         elif not flatten.call_in(node) and not isinstance(
             inner, (*_HARMLESS_GENERATORS, exp.Subquery, exp.TableFromRows)
         ):
             shown = (inner or node).sql(DIALECT).partition("(")[0][:80]
             raise UnsupportedError(
-                f"{shown} cannot be read here. FROM takes tables, streams, FLATTEN and TASK_HISTORY.",
+                f"{shown} cannot be read here. FROM takes tables, streams, FLATTEN and Icewake's own functions.",
                 offset=offset_of(node),
             )
     return found
@@ -55,11 +54,6 @@ def sources_in(tree: exp.Expr) -> list[exp.Table | exp.TableFromRows]:
 def refuse_time_travel(node: exp.Table, what: str) -> None:
     if node.args.get("when") or node.args.get("changes"):
         raise SqlError(f"{node.name} is {what}: AT, BEFORE and CHANGES take a table.", offset=offset_of(node))
-
-
-def _history_call(node: exp.TableFromRows) -> exp.Expr | None:
-    call = node.this.expression if isinstance(node.this, exp.Dot) else node.this
-    return call if isinstance(call, exp.Anonymous) and call.name.upper() in _TABLE_FUNCTIONS else None
 
 
 def _visible_ctes(table: exp.Table) -> Iterator[exp.CTE]:
@@ -116,9 +110,9 @@ class Sources:
 
     def relation_for(self, node: exp.Table | exp.TableFromRows) -> Relation:
         context = self._context
-        if isinstance(node, exp.TableFromRows):
-            call = _history_call(node) or node
-            return InMemory(_TABLE_FUNCTIONS[call.name.upper()](context, call))
+        if call := table_functions.call_in(node):
+            return table_functions.relation_of(context, call)
+        assert isinstance(node, exp.Table)
         name = name_of(node)
         if node.args.get("version"):
             raise UnsupportedError("FOR ... AS OF is not supported. Use AT(...).", offset=name.offset)

@@ -1,11 +1,6 @@
-"""Types as SQL, Iceberg and DuckDB spell them.
-
-Iceberg has no VARIANT before v3 and no length on text, so such a column is a string whose doc ends in the declared
-type, as in "[VARIANT]". Other engines show that as a comment.
-"""
+"""Types as SQL, Iceberg and DuckDB spell them."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,9 +13,10 @@ from icewake_shared.errors import SqlError, UnsupportedError
 from icewake_shared.names import display
 from icewake_shared.syntax.tokens import DIALECT
 from icewake_shared.syntax.trees import ident_of
+from icewake_workers.lake.declared import VARIANT as VARIANT
+from icewake_workers.lake.declared import declaration
+from icewake_workers.lake.declared import is_variant as is_variant
 
-VARIANT = "VARIANT"
-_DECLARED = re.compile(r"(?s)(.*?) ?\[(VARIANT|VARCHAR\((\d+)\))\]")
 _MAX_PRECISION = 38
 _T = exp.DType
 
@@ -119,24 +115,16 @@ def with_declared(comment: str | None, declared: str | None) -> str | None:
     return f"{comment or ''} [{declared}]".strip() if declared else comment
 
 
-def _declaration(field: NestedField) -> re.Match[str] | None:
-    return _DECLARED.fullmatch(field.doc or "") if isinstance(field.field_type, it.StringType) else None
-
-
-def is_variant(field: NestedField) -> bool:
-    return (found := _declaration(field)) is not None and found[2] == VARIANT
-
-
 def max_length(field: NestedField) -> int | None:
-    return int(found[3]) if (found := _declaration(field)) and found[3] else None
+    return int(found[3]) if (found := declaration(field)) and found[3] else None
 
 
 def comment_of(field: NestedField) -> str | None:
-    return (found[1] or None) if (found := _declaration(field)) else field.doc
+    return (found[1] or None) if (found := declaration(field)) else field.doc
 
 
 def sql_name_of(field: NestedField) -> str:
-    return found[2] if (found := _declaration(field)) else sql_name(field.field_type)
+    return found[2] if (found := declaration(field)) else sql_name(field.field_type)
 
 
 def sql_name(kind: IcebergType) -> str:

@@ -13,13 +13,13 @@ from icewake_shared.errors import StorageError
 
 
 @contextmanager
-def temp_space() -> Iterator[None]:
+def temp_space(folder: str | None = None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise StorageError(
-            f"Cannot write to the temporary folder {tempfile.gettempdir()}: {error.strerror or error}. "
-            "Free some space there, or point TMPDIR elsewhere."
+            f"Cannot write to the temporary folder {folder or tempfile.gettempdir()}: {error.strerror or error}. "
+            f"Free some space there, or point {'ICEWAKE_HOME' if folder else 'TMPDIR'} elsewhere."
         ) from None
 
 

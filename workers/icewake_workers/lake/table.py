@@ -1,5 +1,6 @@
 """One table, as it was at the moment it was loaded."""
 
+import copy
 import hashlib
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -48,6 +49,12 @@ class LakeTable:
     @cached_property
     def schema(self) -> Schema:
         return self.metadata.schema()
+
+    def under(self, schema: Schema) -> "LakeTable":
+        """The same table, to be read with another of its schemas."""
+        other = copy.copy(self)
+        other.schema = schema
+        return other
 
     @cached_property
     def snapshots(self) -> dict[int, Snapshot]:

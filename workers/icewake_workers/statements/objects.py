@@ -16,13 +16,15 @@ from icewake_workers.statements import output
 COLUMNS = {"name": pa.string(), "schema_name": pa.string(), "created_on": MOMENT, "comment": pa.string()}
 
 
-def define(context: Context, record: NamedRecord, if_exists: st.IfExists) -> Spool:
+def define(
+    context: Context, record: NamedRecord, if_exists: st.IfExists, advice: str = "Use OR REPLACE, or IF NOT EXISTS."
+) -> Spool:
     kind = record.kind.title()
 
     def work(tx: Transaction) -> str:
         if if_exists != "replace" and tx.get(type(record), record.key):
             if if_exists == "fail":
-                raise AlreadyExistsError(f"{kind} {record.name} already exists. Use OR REPLACE, or IF NOT EXISTS.")
+                raise AlreadyExistsError(f"{kind} {record.name} already exists. {advice}")
             return "already exists, and is left as it is"
         tx.put(record)
         return "created"

@@ -1,12 +1,14 @@
 """SELECT and READ CHANGES."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 from sqlglot import exp
 
 from icewake_shared.errors import SqlError
 from icewake_shared.syntax import statements as st
+from icewake_workers.consume import protocol
 from icewake_workers.context import Context
 from icewake_workers.delta.changes import Changes
 from icewake_workers.engine.query import Query
@@ -20,7 +22,11 @@ def select(context: Context, statement: st.Query) -> Spool:
     query = Query(context, expand_views(context, statement.tree))
     with Sandbox(context.executor) as sandbox:
         answer = query.run(sandbox)
-        return spooled(context, answer.schema, answer.batches)
+        rows = spooled(context, answer.schema, answer.batches)
+    if context.polls:
+        protocol.advance(context, [])
+        context.polls = {}
+    return rows
 
 
 def read_changes(context: Context, statement: st.ReadChanges) -> Spool:
@@ -34,7 +40,11 @@ def all_rows(context: Context, changes: Changes) -> Spool:
 
 
 def one_row_of_text(context: Context, values: Sequence[exp.Expr]) -> tuple[str | None, ...]:
-    rows = select(context, st.Query(exp.select(*values)))
+    return one_row_of(context, exp.select(*values))
+
+
+def one_row_of(context: Context, query: exp.Select) -> tuple[Any, ...]:
+    rows = select(context, st.Query(query))
     if rows.rows != 1:
         raise SqlError(f"One value is needed here, and the expression gives {rows.rows} rows.")
     return tuple(column[0].as_py() for column in pa.Table.from_batches(rows).columns)

@@ -16,7 +16,7 @@ from icewake_shared.errors import (
 from icewake_shared.model.claim import Claim
 from icewake_shared.model.record import new_id
 from icewake_shared.model.routine import View
-from icewake_shared.model.stream import KeyColumn, Order, Stream
+from icewake_shared.model.stream import KeyColumn, Stream
 from icewake_shared.names import Ident
 from icewake_shared.state.records import Transaction
 from icewake_shared.syntax import statements as st
@@ -94,8 +94,8 @@ def create_stream(context: Context, statement: st.CreateStream) -> Spool:
             return False
         if current and model and model.id == current.id:
             # It goes on from its own place, so a batch that was consumed meanwhile must not come again.
-            claims.require_unchanged(tx, current.name, model.id, model.order)
-        claims.forget_stream(tx, name)
+            claims.require_unchanged(tx, Stream, current.name, model.id, model.order)
+        claims.forget(tx, Stream, name)
         tx.put(stream)
         return True
 
@@ -119,7 +119,7 @@ def drop_stream(context: Context, statement: st.DropStream) -> Spool:
         return output.status(f"Stream {context.qualify(statement.name)} does not exist, so nothing was dropped.")
     stream = context.require(Stream, statement.name)
     _resolve_claim_if_possible(context, stream)
-    context.conclude(lambda tx: claims.forget_stream(tx, stream.name))
+    context.conclude(lambda tx: claims.forget(tx, Stream, stream.name))
     pins.tidy(context, stream)
     return output.status(f"Stream {stream.name} dropped.")
 
@@ -138,15 +138,14 @@ def advance_stream(context: Context, statement: st.AdvanceStream) -> Spool:
     except StaleStreamError:
         table = context.load(stream.table)  # created anew: the stream now follows the table of that name
     end = table.head if statement.snapshot_id is None else _checked_end(stream, table, statement.snapshot_id)
-    # From the clock, so that it also outranks receipts that a store which lost writes has forgotten.
-    order = Order(max(time.time_ns() // 1000, stream.order.epoch + 1), 0)
+    order = stream.order.in_new_epoch()
     changes: dict[str, Any] = {"watermark": table.position(end), "order": order, "table_uuid": table.uuid}
     if table.uuid != stream.table_uuid:
         names = [Ident(column.name, quoted=True) for column in stream.key_columns]
         changes["key_columns"] = tuple(KeyColumn(field_id=f.field_id, name=f.name) for f in key_fields(table, names))
     pins.place(context, stream.replace(**changes), table)
     context.conclude(
-        lambda tx: tx.put(claims.require_unchanged(tx, stream.name, stream.id, stream.order).replace(**changes))
+        lambda tx: tx.put(claims.require_unchanged(tx, Stream, stream.name, stream.id, stream.order).replace(**changes))
     )
     pins.tidy(context, stream)
     return output.status(f"Stream {stream.name} advanced to {'the empty table' if end is None else f'snapshot {end}'}.")

@@ -14,6 +14,7 @@ from icewake_workers.consume.commit import Staged
 from icewake_workers.context import Context
 from icewake_workers.delta.units import ReadUnit, cut
 from icewake_workers.engine import points
+from icewake_workers.feed import polls
 from icewake_workers.lake import expiry, history
 from icewake_workers.lake.commit import Verdict, commit_updates
 from icewake_workers.lake.files import FileSource
@@ -78,6 +79,7 @@ def expire_snapshots(context: Context, statement: st.ExpireSnapshots) -> Spool:
         needed = {
             key for stream in context.state.scan(Stream, Stream.on_table(table.uuid)) for key in _needs(stream, table)
         }
+        needed |= polls.snapshots_needed(context, table)
         doomed = old - needed
         if not doomed:
             return _report(0, len(old), 0)

@@ -6,7 +6,7 @@ from pyiceberg.table.snapshots import Snapshot
 
 from icewake_shared.errors import SqlError
 from icewake_shared.model.claim import Move
-from icewake_shared.model.stream import Order, Stream
+from icewake_shared.model.stream import Stream
 from icewake_workers.context import Context
 from icewake_workers.delta import plan
 from icewake_workers.delta.changes import Changes
@@ -37,7 +37,7 @@ class Batch:
             stream=self.stream.name,
             stream_id=self.stream.id,
             order_before=order,
-            order=Order(order.epoch, order.batch + 1),
+            order=order.next,
             start=self.range[0],
             end=self.changes.table.position(self.changes.end),
         )

@@ -1,0 +1,173 @@
+"""The changes that one step made, under the schema that its snapshot was written with.
+
+A step that only adds rows gives its files by path, and each file's rows in their order. Any other is sorted.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+from pyiceberg.schema import Schema
+from pyiceberg.types import NestedField
+
+from icewake_shared.model.stream import Position
+from icewake_shared.names import Ident
+from icewake_workers.context import Context
+from icewake_workers.delta.changes import Changes, key_fields
+from icewake_workers.delta.columns import ACTION, IS_UPDATE, ROW_ID
+from icewake_workers.delta.units import ReadUnit
+from icewake_workers.feed.cache import cached
+from icewake_workers.feed.ordering import ordered
+from icewake_workers.feed.walk import Step
+from icewake_workers.lake import history
+from icewake_workers.lake.arrow import arrow_schema, follow, path_to, to_mask
+from icewake_workers.lake.cache import SizedCache
+from icewake_workers.lake.files import FileSource
+from icewake_workers.lake.scan import Slice
+from icewake_workers.lake.table import LakeTable, summary_of
+
+OPS = ("insert", "update", "delete", "truncate")
+INSERT, UPDATE, DELETE, TRUNCATE = range(len(OPS))
+
+# Fewer rows than this are as quickly read again.
+_WORTH_CACHING = 10_000
+_live_rows = SizedCache(100_000)
+
+Batches = Iterator[pa.RecordBatch]
+
+
+def _schema_at(table: LakeTable, snapshot_id: int | None) -> Schema:
+    snapshot = table.snapshots.get(snapshot_id or 0)
+    known = snapshot and snapshot.schema_id is not None and table.metadata.schema_by_id(snapshot.schema_id)
+    return known if isinstance(known, Schema) else table.schema
+
+
+def named_key(table: LakeTable, key_names: Sequence[str]) -> tuple[int, ...]:
+    """Nothing if the table lacks one of the columns."""
+    names = [field.name for field in table.schema.fields]
+    idents = [Ident(name, quoted=name in names) for name in key_names]
+    if not all(ident.pick(names, "column") for ident in idents):
+        return ()
+    return tuple(field.field_id for field in key_fields(table, idents))
+
+
+def shape_of(
+    table: LakeTable, start: int | None, end: int | None, key_names: Sequence[str]
+) -> tuple[Schema, tuple[int, ...]]:
+    """The schema and the key of a step."""
+    schema = _schema_at(table, start if end is None else end)
+    key_ids = tuple(sorted(schema.identifier_field_ids)) or named_key(table, key_names)
+    return schema, key_ids if all(schema.find_column_name(field_id) for field_id in key_ids) else ()
+
+
+def by_place(table: LakeTable, schema: Schema) -> LakeTable:
+    """Its columns under their places for names, so that none can clash with the METADATA$ ones."""
+    fields = [field.model_copy(update={"name": str(place)}) for place, field in enumerate(schema.fields)]
+    return table.under(Schema(*fields, schema_id=schema.schema_id))
+
+
+class StepChanges:
+    """Batches have the columns `op`, `old` and `new`. Without `images`, those two need hold only the key."""
+
+    def __init__(self, context: Context, table: LakeTable, step: Step, key_names: Sequence[str], images: bool) -> None:
+        self._context, self.table, self.step = context, table, step
+        start, end, begun = step.before.at, step.after.at, step.before.partial
+        self.schema, self.key_ids = shape_of(table, start, end, key_names)
+        if begun:
+            self.schema, self.key_ids = table.metadata.schema_by_id(begun.schema_id) or self.schema, begun.key_ids
+        self.snapshot = table.snapshots.get(end or 0)
+        # Going forward is what a snapshot's author did. Anything else is a rollback.
+        self.is_commit = bool(
+            self.snapshot and (start is None or history.parent_of(table, self.snapshot) in (start, None))
+        )
+        self._is_wipe = start is not None and self._wipes()
+        self._source = by_place(table, self.schema)
+        self._delta = Changes(self._source, Position(snapshot_id=None if self._is_wipe else start), end, self.key_ids)
+        self.key_paths = [path_to(self.schema.fields, field_id) for field_id in self.key_ids]
+        whole = images or self._delta.segments[0].removed
+        keys = {path[0] for path in self.key_paths}
+        self._places = [place for place, field in enumerate(self.schema.fields) if whole or field.name in keys]
+        self.fields: list[NestedField] = [self.schema.fields[place] for place in self._places]
+
+    def _wipes(self) -> bool:
+        """Also where a table was replaced by one so unlike it that its old rows cannot be told in the new columns."""
+        if self.is_commit and self.snapshot and "icewake.truncate" in summary_of(self.snapshot):
+            return True
+        if self.step.before.at not in self.table.snapshots:
+            return False
+        before = _schema_at(self.table, self.step.before.at)
+        shared = {field.field_id for field in self.schema.fields if before.find_column_name(field.field_id)}
+        return not shared or not all(before.find_column_name(field_id) for field_id in self.key_ids)
+
+    @cached_property
+    def _batch_schema(self) -> pa.Schema:
+        row = pa.struct(arrow_schema(self.fields))
+        return pa.schema({"op": pa.int8(), "old": row, "new": row})
+
+    def read(self, offset: int, limit: int | None) -> Batches:
+        if self._is_wipe and not offset:
+            nothing = pa.nulls(1, self._batch_schema.field("old").type)
+            yield pa.record_batch([[TRUNCATE], nothing, nothing], schema=self._batch_schema)
+            limit = limit and limit - 1
+        offset -= bool(self._is_wipe and offset)
+        (segment,) = self._delta.segments
+        if segment.removed:
+            removed_or_added = sum(piece.file.facts.record_count for piece in (*segment.removed, *segment.added))
+            yield from self._part(None, self._sorted, removed_or_added, offset, limit)
+            return
+        for piece in sorted(segment.added, key=lambda piece: piece.file.path):
+            rows = self._count(piece)
+            if offset < rows and limit != 0:
+                yield from self._part(piece.file.path, partial(self._inserts, piece), rows, offset, limit)
+                limit = limit and max(0, limit - (rows - offset))
+            offset = max(0, offset - rows)
+
+    def _part(
+        self, name: str | None, produce: Callable[[], Batches], at_most: int, offset: int, limit: int | None
+    ) -> Batches:
+        batches: Iterable[pa.RecordBatch]
+        if limit is not None and at_most > max(limit, _WORTH_CACHING):
+            ends = self.step.before.at, self.step.after.at
+            key = (self.table.uuid, ends, name, self.schema.schema_id, self.key_ids, self._places)
+            rows = cached(self._context.settings.home, key, self._batch_schema, produce)
+            batches, offset = rows.slice(offset, limit).to_batches(), 0
+        else:
+            batches = produce()
+        for batch in batches:
+            if (chosen := batch.slice(min(offset, batch.num_rows), limit)).num_rows:
+                yield chosen
+            offset, limit = max(0, offset - batch.num_rows), limit and limit - chosen.num_rows
+            if limit == 0:
+                return
+
+    def _read(self, piece: Slice, fields: Sequence[NestedField]) -> Batches:
+        return self._context.executor.run_locally([ReadUnit(self._files, (piece,), tuple(fields), None)])
+
+    @cached_property
+    def _files(self) -> FileSource:
+        return FileSource.of(self.table)
+
+    def _count(self, piece: Slice) -> int:
+        if not (piece.deletes or piece.only):
+            return piece.file.facts.record_count
+        return _live_rows.get(piece.identity, lambda: sum(it.num_rows for it in self._read(piece, ())), lambda _: 0)
+
+    def _inserts(self, piece: Slice) -> Batches:
+        row = self._batch_schema.field("new").type
+        for batch in self._read(piece, self.fields):
+            new = batch.to_struct_array() if self.fields else pa.repeat(pa.scalar({}, row), batch.num_rows)
+            ops = np.full(batch.num_rows, INSERT, np.int8)
+            yield pa.record_batch([ops, pa.nulls(batch.num_rows, row), new], schema=self._batch_schema)
+
+    def _sorted(self) -> Batches:
+        executor, delta, row = self._context.executor, self._delta, self._batch_schema.field("new").type
+        paths = [path_to(self._source.schema.fields, field_id) for field_id in self.key_ids]
+        paths += [[ROW_ID]] if delta.has_lineage else []
+        columns = [*map(str, self._places), ACTION, IS_UPDATE, *([ROW_ID] if delta.has_lineage else [])]
+        pairs = ordered(delta.read(executor, columns), lambda it: [follow(it, p) for p in paths], executor.memory // 8)
+        for pair in pairs:
+            has_old, has_new = (to_mask(side.is_valid()) for side in pair)
+            ops = np.where(has_old, np.where(has_new, UPDATE, DELETE), INSERT).astype(np.int8)
+            named = [pa.StructArray.from_arrays(it.flatten(), fields=list(row), mask=it.is_null()) for it in pair]
+            yield pa.record_batch([ops, *named], schema=self._batch_schema)

@@ -1,0 +1,95 @@
+"""EXPLAIN: what a statement would read, told from metadata alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import exp
+
+from icewake_shared.errors import UnsupportedError
+from icewake_shared.model.stream import Stream
+from icewake_shared.names import Name
+from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.tokens import tokenize
+from icewake_shared.syntax.trees import name_of, parse_tree
+from icewake_workers.context import Context
+from icewake_workers.delta.changes import Changes
+from icewake_workers.engine import dml, inserts
+from icewake_workers.engine.query import Query
+from icewake_workers.engine.relations import ChangeScan, Relation, TableScan, TargetScan
+from icewake_workers.engine.views import expand_views
+from icewake_workers.lake.filters import Condition
+from icewake_workers.lake.scan import Slice, plan_scan
+from icewake_workers.lake.spool import Spool
+from icewake_workers.statements import output
+
+_SCHEMA = pa.schema(
+    {
+        **dict.fromkeys(("name", "kind", "table_name"), pa.string()),
+        **dict.fromkeys(("start_snapshot", "end_snapshot", "files", "files_added", "files_removed"), pa.int64()),
+        **dict.fromkeys(("delete_files", "bytes"), pa.int64()),
+        "executor": pa.string(),
+    }
+)
+
+
+def explain(context: Context, statement: st.Explain) -> Spool:
+    inner = statement.statement
+    if isinstance(inner, st.ReadChanges):
+        table = context.table(inner.table)
+        changes = Changes.checked(table, table.position(inner.start), table.snapshot(inner.end).snapshot_id)
+        return output.listing(_SCHEMA, [_row(context, inner.table, ChangeScan(changes), ())])
+    reads = _query_of(context, inner).plan()
+    return output.listing(_SCHEMA, (_row(context, *read) for read in reads if read[1].table))
+
+
+def _query_of(context: Context, statement: st.Statement) -> Query:
+    if isinstance(statement, st.ConsumeStream):
+        text = f"SELECT * FROM {context.require(Stream, statement.name).name}"
+        return Query(context, parse_tree(tokenize(text), text))
+    tree = statement.tree if isinstance(statement, st.Query | st.Dml) else getattr(statement, "query", None)
+    if not isinstance(tree, exp.Expr):
+        raise UnsupportedError("EXPLAIN takes a statement that reads rows, such as SELECT, MERGE or CONSUME STREAM.")
+    tree = expand_views(context, tree)
+    if not isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge):
+        return Query(context, tree)
+    target = context.table(name_of(dml.target_of(tree)))
+    if isinstance(tree, exp.Insert):
+        return Query(context, inserts.insert_query(tree, target)[0])
+    return Query(context, dml.edit_query(tree, target)[0], target=TargetScan(target))
+
+
+def _row(context: Context, name: Name, relation: Relation, conditions: Sequence[Condition]) -> dict[str, Any]:
+    table = relation.table
+    assert table
+    row = {"name": str(context.qualify(name)), "table_name": str(table.name), "executor": "local"}
+    if not isinstance(relation, ChangeScan):
+        is_read = isinstance(relation, TableScan)
+        end = relation.snapshot_id if isinstance(relation, TableScan) else table.head
+        return (
+            row
+            | {"kind": "table" if is_read else "target", "end_snapshot": end}
+            | _sizes(plan_scan(table, end, conditions))
+        )
+    changes = relation.changes
+    added = [piece for segment in changes.segments for piece in segment.added]
+    removed = [piece for segment in changes.segments for piece in segment.removed]
+    on_ray = any(context.executor.would_use_ray(segment.size) for segment in changes.segments if segment.size)
+    return (
+        row
+        | _sizes(added + removed)
+        | {
+            "kind": "stream" if context.find(Stream, name) else "changes",
+            "start_snapshot": None if changes.start.initial else changes.start.snapshot_id,
+            "end_snapshot": changes.end,
+            "files_added": len(added),
+            "files_removed": len(removed),
+            "executor": "ray" if on_ray else "local",
+        }
+    )
+
+
+def _sizes(slices: Sequence[Slice]) -> dict[str, Any]:
+    data = {piece.file.path: piece.size for piece in slices}
+    deletes = {it.path: it.facts.file_size_in_bytes for piece in slices for it in (*piece.deletes, *piece.only)}
+    return {"files": len(data), "delete_files": len(deletes), "bytes": sum(data.values()) + sum(deletes.values())}

@@ -1,0 +1,32 @@
+"""SELECT icewake.name(...), for the functions that act."""
+
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from icewake_shared.errors import SqlError
+from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.trees import offset_of
+from icewake_workers.context import Context
+from icewake_workers.engine.arguments import value_of
+from icewake_workers.lake.spool import Spool
+from icewake_workers.statements import feeds, queries
+
+_FUNCTIONS: dict[str, Callable[[Context, exp.Expr], Spool]] = {**feeds.FUNCTIONS}
+
+
+def call(context: Context, statement: st.FunctionCall) -> Spool:
+    select = statement.select.copy()
+    called = select.expressions[0].unalias().expression
+    if called.name.lower() not in _FUNCTIONS:
+        raise SqlError(
+            f"There is no function icewake.{called.name.lower()} that can stand here. Those that can are "
+            f"{', '.join(_FUNCTIONS)}; changes, feed_poll and scd2_changes go after FROM.",
+            offset=offset_of(called),
+        )
+    values = [value_of(argument) for argument in called.expressions]
+    if values and (select.args.get("from_") or called.find(exp.Query)):
+        select.set("expressions", [exp.cast(value.copy(), "varchar") for value in values])
+        for value, text in zip(values, queries.one_row_of(context, select), strict=True):
+            value.replace(exp.convert(text))
+    return _FUNCTIONS[called.name.lower()](context, called)
