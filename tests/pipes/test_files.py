@@ -5,6 +5,7 @@ import gzip
 import io
 import itertools
 import json
+import re
 from decimal import Decimal
 
 import pyarrow as pa
@@ -69,7 +70,9 @@ SAME_ROWS = {
     "trailing commas": CLEAN.replace("\n", ",,\n"),
     "trailing commas on rows": CLEAN.replace("5\n", "5,\n"),
     "two files joined": CLEAN.replace("\n2", "\n\ufeffid,customer_name,amount,placed\n2"),
+    "titles with stray quotes": '"Q1" orders\n"draft\n' + CLEAN.replace("Bo", '"Bo"'),
     "no header": BODY,
+    "a JSON array under any name": json.dumps([{"_id": "x", **each} for each in OBJECTS], indent=2).encode("utf-16"),
     "American": 'id,customer_name,amount,placed\n1.0,Åse,"$1,234.50",1/5/2026\n+2,Bo,7,2/13/2026 12:00 AM\n',
     "JSON Lines": "\n\n".join(map(json.dumps, OBJECTS)),
 }
@@ -89,6 +92,7 @@ def test_forms_of_one_file(load, form):
         ("f.csv", CLEAN.encode("cp1252"), "ENCODING = 'WINDOWS1252'"),
         ("f.csv", CLEAN.encode("latin-1"), "ENCODING = 'ISO-8859-1'"),
         ("f.csv", "a,b,c,d\n" + BODY, "TYPE = 'CSV' SKIP_HEADER = 1 COMPRESSION = AUTO"),
+        ("f.csv", '"a" b\n' + BODY, "SKIP_HEADER = 1 FIELD_DELIMITER = '0x2c' ESCAPE = '\"' MULTI_LINE = TRUE"),
         ("f.csv", "id,who,amount,when\n" + BODY, "SKIP_HEADER = 1"),
         ("f.csv", CLEAN.replace("\n1", "\n-,-,EUR,-\n1"), "SKIP_HEADER = 2"),
         (
@@ -136,11 +140,19 @@ def test_forms_with_a_name_or_an_option(load, name, content, options):
             "TIMESTAMP_FORMAT = 'DD/MM/YY HH24:MI:SS.FF TZH:TZM'",
             [dt.datetime(2026, 1, 2, 15, 4, 0, 500000, dt.UTC)],
         ),
+        (
+            "TIMESTAMP",
+            ["02/01/2026T04:04 PM+01"],
+            """TIMESTAMP_FORMAT = 'DD/MM/YYYY"T"HH24:MI AMTZH'""",
+            [dt.datetime(2026, 1, 2, 15, 4)],
+        ),
+        ("TIME", ["15.04"], "TIME_FORMAT = 'HH.MI'", [dt.time(15, 4)]),
+        ("BINARY", ["0aFF", "N/A"], "", [b"\n\xff", None]),
         ("TIME", ["12:30 am", "00:30:00"], "", [dt.time(0, 30)] * 2),
         ("VARCHAR", ["", " 007 ", "NULL", "\\N", 'a\n""b""'], "", ["", " 007 ", "NULL", None, 'a\n"b"']),
         ("VARCHAR", ["-", ' a\\"b '], "NULL_IF = ('-') TRIM_SPACE = TRUE ESCAPE = '\\\\'", [None, 'a"b']),
         ("VARIANT", ['{""a"": 1}'], "", ['{"a":1}']),
-        ("ARRAY(INT)", ["[1, 2]"], "", [[1, 2]]),
+        ("ARRAY(INT)", ["[1, 2]", "N/A", ""], "", [[1, 2], None, None]),
     ],
 )
 def test_spellings(load, kind, cells, options, expected):
@@ -167,6 +179,10 @@ def test_spellings(load, kind, cells, options, expected):
         ('id,customer_name\n1,"Åse\n2,"Bo\n3,Cy\n', "line 2", "FIELD_OPTIONALLY_ENCLOSED_BY"),
         (CLEAN + "3,Cy\n", "line 4, column amount", "ERROR_ON_COLUMN_COUNT_MISMATCH"),
         ("id,customer_name,\n1,Bo, Jr.\n", "line 2", "under no name"),
+        ("id,customer_name,,\n1,Bo, Jr.,\n", "line 2", "under no name"),
+        (CLEAN.replace("placed", "placed,note"), "line 2", "has 4 field(s)"),
+        ("customer_name\nBo\ncustomer_name\n", "line 3, column customer_name", "SKIP_HEADER = 1"),
+        ("placed\n0000-01-01\n", "line 2, column placed", "cannot be read as DATE"),
         (CLEAN.replace("customer_name", "client"), "line 1, column customer_name", "MATCH_BY_COLUMN_NAME"),
         (CLEAN.replace("amount", "ID"), "line 1, column id", "Both 'id' and 'ID'"),
         (BODY + CLEAN, "line 1", "SKIP_HEADER = 3"),
@@ -194,6 +210,79 @@ def test_faults_say_where_and_what_to_do(load, content, where, advice):
     assert "f.csv" in caught.value.message
     assert f"{where}: " in caught.value.message
     assert advice in caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell", "options", "message"),
+    [
+        ("BINARY", "abc", "", "two hexadecimal digits"),
+        ("DOUBLE", "1" * 400, "", "too large"),
+        ("DOUBLE", "+-inf", "", "cannot be read"),
+        ("DOUBLE", "1.5", "DECIMAL_SEPARATOR = ','", "set DECIMAL_SEPARATOR = '.'"),
+        ("DATE", "1122026", "DATE_FORMAT = 'DDMMYYYY'", "cannot be read"),
+        ("DATE", "1e999990", "DATE_FORMAT = 'EPOCH_SECONDS'", "cannot be read"),
+        ("DATE", "01/02", "DATE_FORMAT = 'DD/MM'", "lacks the year"),
+        ("DATE", "2026", "DATE_FORMAT = '%Y'", "no element"),
+        ("TIMESTAMP", "2026", "TIMESTAMP_FORMAT = 'yyyy-MM-dd HH:mm'", "an element twice"),
+    ],
+    ids=itertools.count(),
+)
+def test_cells_and_formats_that_would_be_misread(load, kind, cell, options, message):
+    with pytest.raises(icewake.IcewakeError, match=message):
+        load(f"v\n{cell}\n", options, f"v {kind}")
+
+
+@pytest.mark.parametrize("time", ["3:04 pm", "15:04:00.000", "16:04:00 +01:00", "15:04Z"])
+def test_the_format_that_an_error_offers_reads_the_cell(load, time):
+    content = f"v\n02/01/2026 {time}\n"
+    with pytest.raises(icewake.DataError) as caught:
+        load(content, columns="v TIMESTAMP")
+    option = re.search("TIMESTAMP_FORMAT = '.*?'", caught.value.message)[0]
+    assert load(content, option, "v TIMESTAMP") == [(dt.datetime(2026, 1, 2, 15, 4),)]
+
+
+def test_tables_of_one_column(load):
+    assert load("word\na\nword\n", "SKIP_HEADER = 1", "word VARCHAR") == [("a",), ("word",)]
+    assert load("n\n1\nn\n2\n", columns="n INT") == [(1,), (2,)]
+    whole_lines = "FIELD_DELIMITER = NONE SKIP_HEADER = 0 ENCODING = 'KOI8R'"
+    assert load('я, "b"; c\n'.encode("koi8-r"), whole_lines, "line VARCHAR") == [('я, "b"; c',)]
+
+
+def test_parquet_values_are_read_by_the_same_rules(load):
+    columns = {
+        "a VARCHAR": (["Åse".encode(), b" - "], ["Åse", None]),
+        "b BINARY": ([b"\xff", b"-"], [b"\xff", b"-"]),
+        "c INT": (pa.array([123456792.0, float("nan")], pa.float32()), [123456792, None]),
+        "d DATE": ([20260102, 1767366240], [dt.date(2026, 1, 2)] * 2),
+        "e VARIANT": ([{"k": ["é".encode()]}, None], ['{"k":["é"]}', None]),
+        "f DOUBLE": (pa.array([Decimal("1.234"), 2], pa.decimal256(50, 3)), [1.234, 2]),
+        "h ARRAY(VARCHAR)": ([["é".encode()], []], [["é"], []]),
+        "i VARCHAR": (pa.array([Decimal("2.50"), None], pa.decimal256(50, 2)), ["2.50", None]),
+        "g NUMBER(20, 0)": ([Decimal(f"{10**19}.00"), Decimal(1)], [10**19, 1]),
+    }
+    content = parquet(pa.table({name[0]: given for name, (given, _) in columns.items()}))
+    rows = load(content, "NULL_IF = '-' TRIM_SPACE = TRUE", ", ".join(columns))
+    assert rows == list(zip(*(expected for _, expected in columns.values()), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "message"),
+    [
+        (1.234, "INT", "1.234 is not a whole number"),
+        (Decimal("1.5"), "INT", "1.5 is not a whole number"),
+        (b"\xff", "VARCHAR", "BINARY"),
+        ({"a": "x"}, "VARCHAR", "VARIANT"),
+    ],
+)
+def test_parquet_values_that_a_cast_would_garble(load, value, kind, message):
+    with pytest.raises(icewake.DataError, match=f"column v: .*{message}"):
+        load(parquet(pa.table({"v": [value]})), columns=f"v {kind}")
+
+
+def test_json_text_is_null_only_on_request(load):
+    text, columns = r'{"t": "\\N", "u": "-", "v": "-", "n": 1.5E+11}', "t VARCHAR, u VARCHAR, v VARIANT, n INT"
+    assert load(text, "", columns) == [("\\N", "-", '"-"', 15 * 10**10)]
+    assert load(text, "NULL_IF = ('-')", columns, rest="ENFORCE_LENGTH = TRUE") == [("\\N", None, '"-"', 15 * 10**10)]
 
 
 def test_a_table_of_text_cannot_tell_a_strange_header_from_a_row(load):

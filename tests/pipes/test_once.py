@@ -53,7 +53,7 @@ def test_only_new_files_load_and_an_idle_run_commits_nothing(session, land):
     assert report(session) == []
     land("2026/b.csv", "id\n3\n")
     land("c.csv", "id\n")
-    for name in (".hidden.csv", "_SUCCESS", "_temporary/d.csv", "e.csv.part", "~$f.csv"):
+    for name in (".hidden.csv", "_SUCCESS", "_temporary/d.csv", "e.csv.part", "~$f.csv", "a.csv~", "x/Thumbs.db"):
         land(name, "id\n9\n")
     land("not-yet-written.csv", "")
     assert report(session) == [("b.csv", "LOADED", 1), ("c.csv", "LOADED", 0)]
@@ -69,6 +69,35 @@ def test_other_spellings_of_the_place_and_other_loaders_agree(session, folder, c
     session.sql(f"CREATE OR REPLACE PIPE p AS {copy}; ALTER TABLE target RENAME TO t; ALTER TABLE t RENAME TO target")
     assert report(session) == []
     assert report(session, f"{copy} FILES = ('a.csv') FORCE = TRUE") == [("a.csv", "LOADED", 2)]
+
+
+def test_links_and_odd_names_load_each_file_once(session, folder, land, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere/b.csv").write_text("id\n3\n")
+    links = {"0.csv": "a.csv", "here": ".", "up": "..", "self": "self", "broken": "absent", "more": "../elsewhere"}
+    for name, target in links.items():
+        (folder / name).symlink_to(target)
+    (folder / "more/back").symlink_to(folder)
+    land(os.fsdecode(b"\xe5.csv"), "id\n4\n")
+    assert [name for name, *_ in report(session)] == ["b.csv", "\\xe5.csv", "a.csv"]
+    for place in (f"'{folder}' FILES = ('0.csv', 'more/b.csv')", f"'{tmp_path}/elsewhere'"):
+        assert report(session, f"COPY INTO target FROM {place}") == []
+    assert ids(session) == [1, 2, 3, 4]
+
+
+def test_a_table_does_not_load_its_own_files(session, home):
+    session.sql(RUN)
+    assert list(home.glob("warehouse/**/data/*.parquet"))
+    assert report(session, f"COPY INTO target FROM '{home}/warehouse'") == []
+
+
+def test_a_file_that_may_not_be_read_is_named(session, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(landing, "open", refuse, raising=False)  # since root may read any file
+    with pytest.raises(icewake.AccessError, match=r"a\.csv: permission is denied"):
+        session.sql(RUN)
 
 
 def test_what_truncating_and_replacing_forget(session, land, copy):

@@ -1,6 +1,7 @@
 """Grammar of COPY INTO and of the statements on pipes."""
 
 import codecs
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast, get_args
@@ -17,9 +18,24 @@ _AS_IS = {
     "COMPRESSION": ("AUTO", "GZIP", "NONE", "SNAPPY"),
     "RECORD_DELIMITER": ("\n", "\r\n", "\r"),
     "ESCAPE_UNENCLOSED_FIELD": ("NONE",),
-    "SKIP_BLANK_LINES": ("TRUE",),
-    "SKIP_BYTE_ORDER_MARK": ("TRUE",),
     "BINARY_FORMAT": ("HEX",),
+    **dict.fromkeys(("SKIP_BLANK_LINES", "SKIP_BYTE_ORDER_MARK", "MULTI_LINE"), ("TRUE",)),
+    **dict.fromkeys(("VALIDATE_UTF8", "USE_LOGICAL_TYPE"), ("TRUE",)),
+    **dict.fromkeys(("REPLACE_INVALID_CHARACTERS", "IGNORE_UTF8_ERRORS"), ("FALSE",)),
+    **dict.fromkeys(("ALLOW_DUPLICATE", "STRIP_NULL_VALUES", "ENABLE_OCTAL"), ("FALSE",)),
+    **dict.fromkeys(("USE_VECTORIZED_SCANNER", "BINARY_AS_TEXT"), ("TRUE", "FALSE")),  # the column's type decides
+}
+_COPY_AS_IS = {
+    **dict.fromkeys(("PURGE", "TRUNCATECOLUMNS", "RETURN_FAILED_ONLY"), ("FALSE",)),
+    "ENFORCE_LENGTH": ("TRUE",),
+    "LOAD_UNCERTAIN_FILES": ("TRUE", "FALSE"),  # no file is uncertain, as the ledger never expires
+}
+# Snowflake's names have no hyphens. These are the ones that Python then does not know.
+_ENCODINGS = {
+    r"WINDOWS-?31J": "CP932",
+    r"WINDOWS-?(\d+)": r"CP\1",
+    r"(ISO8859|KOI8)(\w+)": r"\1-\2",
+    r"UTF-?(16|32)(LE|BE)": r"UTF-\1-\2",
 }
 
 
@@ -72,7 +88,8 @@ def copy_into(cursor: Cursor) -> st.Copy:
         "INCLUDE_METADATA": lambda: cursor.bracketed(lambda: _included(cursor)),
         "FORCE": cursor.boolean,
     }
-    options = cursor.options(readers, "COPY", silent={"CREDENTIALS": credentials, "PURGE": _choice(cursor, "FALSE")})
+    silent = {name: _choice(cursor, *values) for name, values in _COPY_AS_IS.items()}
+    options = cursor.options(readers, "COPY", {**silent, "CREDENTIALS": credentials})
     return st.Copy(table, Load(location=location, columns=columns, **options))
 
 
@@ -111,7 +128,8 @@ def _file_format(cursor: Cursor) -> FileFormat:
         text = "NONE" if cursor.accept("NONE") else cursor.string()
         if optional and text.upper() == "NONE":
             return ""
-        if len(text) != 1 or text in "\r\n" or text.isalnum() or (allowed and text not in allowed):
+        text = chr(int(text, 16)) if re.fullmatch("0[xX][0-9a-fA-F]{2}", text) else text
+        if len(text) != 1 or text in "\r\n\0" or text.isalnum() or (allowed and text not in allowed):
             raise SqlError(f"{option} takes {' or '.join(map(repr, allowed)) or 'one symbol'}.", offset=offset)
         return text
 
@@ -132,9 +150,9 @@ def _file_format(cursor: Cursor) -> FileFormat:
     readers: dict[str, Callable[[], Any]] = {
         "TYPE": _choice(cursor, *get_args(FileType)),
         "ENCODING": lambda: _encoding(cursor),
-        "FIELD_DELIMITER": character,
+        "FIELD_DELIMITER": lambda: character(optional=True),
         "FIELD_OPTIONALLY_ENCLOSED_BY": lambda: character("\"'", optional=True),
-        "ESCAPE": lambda: character("\\", optional=True),
+        "ESCAPE": lambda: character("\\\"'", optional=True),
         "SKIP_HEADER": count,
         "NULL_IF": null_if,
         "DECIMAL_SEPARATOR": lambda: character(".,"),
@@ -145,7 +163,9 @@ def _file_format(cursor: Cursor) -> FileFormat:
     options = cursor.options(readers, "file format", {name: _choice(cursor, *_AS_IS[name]) for name in _AS_IS})
     cursor.expect(")")
     found = FileFormat(**options)
-    if found.field_delimiter in (found.field_optionally_enclosed_by, found.escape):
+    if found.escape == found.field_optionally_enclosed_by:  # a doubled quote always stands for one
+        found = found.replace(escape="")
+    if found.field_delimiter and found.field_delimiter in (found.field_optionally_enclosed_by, found.escape):
         raise SqlError("FIELD_DELIMITER must differ from the quote and the escape character.")
     return found
 
@@ -153,13 +173,9 @@ def _file_format(cursor: Cursor) -> FileFormat:
 def _encoding(cursor: Cursor) -> str:
     offset = cursor.offset
     written = cursor.string() if cursor.at_string else cursor.ident().text
-    # Snowflake's names have no hyphens.
-    name = (
-        written.upper().replace("WINDOWS", "CP").replace("CP-", "CP").replace("ISO8859", "ISO8859_").replace("_-", "_")
-    )
-    name = {"UTF16LE": "UTF-16-LE", "UTF16BE": "UTF-16-BE", "UTF32LE": "UTF-32-LE", "UTF32BE": "UTF-32-BE"}.get(
-        name, name
-    )
+    name = written.upper()
+    for snowflake, python in _ENCODINGS.items():
+        name = re.sub(f"^{snowflake}$", python, name)
     try:
         "a".encode(name)  # which also refuses codecs that are no encodings of text
         return codecs.lookup(name).name

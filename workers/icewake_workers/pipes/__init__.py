@@ -1,9 +1,10 @@
 """Loading files into a table.
 
-    landing     lists a place, and opens a file as bytes or as text
+    listing     finds the files at a place
+    landing     opens one, as bytes or as text
     delimited, documents, columnar      CSV, JSON and Parquet, each to cells under the names of the target's columns
     headers     which of a file's names is which column
-    spellings   the readings that a number or a date may have
+    spellings   the readings that a number or a date may have; `patterns` reads a date by a given format
     cells       picks one reading, or says which option would; and gives values of the columns' types
     loader      chooses the files that are due, and reads each whole or not at all
 

@@ -1,8 +1,9 @@
 """From a file's cells to values of the columns' types, with no guess where a cell has two meanings."""
 
 import datetime as dt
+import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
@@ -14,7 +15,7 @@ from pyiceberg import types as it
 from icewake_shared.model.pipe import FileFormat
 from icewake_workers.engine import types
 from icewake_workers.lake.arrow import arrow_type
-from icewake_workers.pipes import spellings
+from icewake_workers.pipes import patterns, spellings
 from icewake_workers.pipes.faults import FileFault, shown
 from icewake_workers.pipes.headers import LINE
 from icewake_workers.pipes.spellings import ANY, COMMA, DAY_FIRST, MONTH_FIRST, POINT, Readings
@@ -23,7 +24,22 @@ _TEXT = pa.large_string()
 _NO_VALUE = ("", "null", "none", "na", "n/a", "#n/a", "nan", "nat")
 _MAX_CHARACTERS = 400
 _DOUBTFUL_POINT = r"^-?[1-9]\d{0,2}\.\d{3}$"
-_LOST_DIGITS = re.compile(r"-?\d\.\d{1,5}E\+?(1[1-9]|[2-9]\d)")  # as a spreadsheet shortens a long number
+_LOST_DIGITS = re.compile(r"-?\d\.\d{1,5}E\+(1[1-9]|[2-9]\d)")  # as a spreadsheet shortens a long number
+
+
+def is_whole(field: it.NestedField) -> bool:
+    kind = field.field_type
+    return isinstance(kind, it.IntegerType | it.LongType) or getattr(kind, "scale", None) == 0
+
+
+def cleaned(cells: pa.Array, trim: bool, null_if: Sequence[str], empty_is_null: bool = True) -> pa.Array:
+    """By TRIM_SPACE, NULL_IF and EMPTY_FIELD_AS_NULL."""
+    null = pa.scalar(None, _TEXT)
+    if trim:
+        cells = pc.if_else(pc.utf8_is_space(cells), null, pc.utf8_trim_whitespace(cells))
+    if not empty_is_null:
+        cells = cells.fill_null("")
+    return pc.if_else(pc.is_in(cells, pa.array(null_if, _TEXT)), null, cells) if null_if else cells
 
 
 class Spelling:
@@ -37,7 +53,8 @@ class Spelling:
         self.field, self.file, self.form = field, file, file.form
 
     def readings(self, text: str) -> Readings:
-        raise NotImplementedError
+        """Of a cell that is not plain."""
+        return {}
 
     def finish(self, plain: str) -> str:
         return plain
@@ -47,7 +64,8 @@ class Spelling:
         return None
 
     def advice(self, text: str, convention: str | None) -> str:
-        return f"set {self.option}"
+        """What would let the cell be read, by a convention or at all."""
+        return ""
 
     @cached_property
     def shown_conventions(self) -> set[str]:
@@ -85,10 +103,11 @@ class Spelling:
         if not readings and text.lower() in _NO_VALUE:
             return None
         if not readings:
-            other = f", or {self.advice(text, None)}" if self.option else ""
+            other = f", or {advice}" if (advice := self.advice(text, None)) else ""
+            skip = "; if its line is no row, take it out or set SKIP_HEADER" if self.file.delimiter else ""
             raise FileFault(
                 f"{shown(text)} cannot be read as {types.sql_name_of(self.field)}. Mend it{other}. If it means NULL, "
-                "list it in NULL_IF; if its line is no row, set SKIP_HEADER."
+                f"list it in NULL_IF{skip}."
             )
         if len(set(readings.values())) == 1:
             return self.finish(next(iter(readings.values())))
@@ -106,19 +125,32 @@ class _Truth(Spelling):
         return spellings.truth(text)
 
 
+class _Bytes(Spelling):
+    plain = "([0-9a-fA-F]{2})*"
+
+    def advice(self, text: str, convention: str | None) -> str:
+        return "write each byte as two hexadecimal digits"
+
+
+class _Nested(Spelling):
+    plain = r"\s*[\[{](?s:.*)"
+
+    def advice(self, text: str, convention: str | None) -> str:
+        return "write it as JSON"
+
+
 class _Number(Spelling):
     option = "DECIMAL_SEPARATOR"
     conventions = (POINT, COMMA)
 
     @cached_property
     def _is_whole(self) -> bool:
-        kind = self.field.field_type
-        return isinstance(kind, it.IntegerType | it.LongType) or getattr(kind, "scale", None) == 0
+        return is_whole(self.field)
 
     def is_plain(self, cells: pa.Array) -> pa.Array:
         if self._is_whole or self.form.decimal_separator == COMMA:
-            return pc.match_substring_regex(cells, r"^-?\d+$")
-        plain = pc.match_substring_regex(cells, r"^-?\d+(\.\d+)?([eE][+-]?\d{1,2})?$")
+            return pc.match_substring_regex(cells, r"^-?\d{1,38}$")
+        plain = pc.match_substring_regex(cells, r"^-?\d{1,38}(\.\d+)?([eE][+-]?\d{1,2})?$")
         doubtful = pc.match_substring_regex(cells, _DOUBTFUL_POINT)
         if not doubtful.true_count or self.form.decimal_separator or self.file.writes_only_points:
             return plain
@@ -126,7 +158,7 @@ class _Number(Spelling):
 
     def readings(self, text: str) -> Readings:
         floating = isinstance(self.field.field_type, it.FloatType | it.DoubleType)
-        if floating and text.lower().lstrip("+-") in ("nan", "inf", "infinity"):
+        if floating and re.fullmatch("[+-]?(nan|inf|infinity)", text.lower()):
             return {ANY: text}
         readings, given = spellings.number(text), self.form.decimal_separator
         return {mark: value for mark, value in readings.items() if not given or mark in (given, ANY)}
@@ -138,16 +170,14 @@ class _Number(Spelling):
         return POINT if (COMMA in text) == self._is_whole else None
 
     def advice(self, text: str, convention: str | None) -> str:
-        return f"set {self.option} = '{convention}'" if convention else f"set {self.option}"
+        other = {POINT: COMMA, COMMA: POINT}.get(self.form.decimal_separator or "")
+        mark = convention or (other if other in spellings.number(text[:_MAX_CHARACTERS]) else None)
+        return f"set {self.option} = '{mark}'" if mark else ""
 
     def finish(self, plain: str) -> str:
         if not self._is_whole:
-            if (
-                isinstance(self.field.field_type, it.DoubleType)
-                and "e" in plain.lower()
-                and Decimal(plain).adjusted() > 308
-            ):
-                raise FileFault(f"{plain} is too large for DOUBLE. Mend it.")
+            if math.isinf(float(plain)) and plain[-1].isdigit():
+                raise FileFault(f"{shown(plain)} is too large for {types.sql_name_of(self.field)}. Mend it.")
             return plain
         if _LOST_DIGITS.fullmatch(plain):
             raise FileFault(f"{plain} has lost digits, as in a spreadsheet. Export it with the number written out.")
@@ -163,8 +193,10 @@ class _Clock(Spelling):
 
     @cached_property
     def _by_format(self) -> Callable[[str], Readings] | None:
-        pattern = getattr(self.form, self.option.lower())
-        return spellings.by_format(pattern, time_only=self.option == "TIME_FORMAT") if pattern else None
+        return patterns.reader(self.form, self.option)
+
+    def advice(self, text: str, convention: str | None) -> str:
+        return f"set {self.option}"
 
     def is_plain(self, cells: pa.Array) -> pa.Array:
         return pc.and_(super().is_plain(cells), self._by_format is None)
@@ -182,6 +214,9 @@ class _Moment(_Clock):
     conventions = (DAY_FIRST, MONTH_FIRST)
     _automatic = staticmethod(spellings.moment)
 
+    def is_plain(self, cells: pa.Array) -> pa.Array:
+        return pc.and_not(super().is_plain(cells), pc.starts_with(cells, "0000"))  # Arrow has a year 0
+
     def assumed(self, text: str) -> str | None:
         return DAY_FIRST if re.match(r"\d+\.", text) else None  # no country writes the month first with dots
 
@@ -189,8 +224,7 @@ class _Moment(_Clock):
         order = ("MM", "DD") if convention == MONTH_FIRST else ("DD", "MM")
         shape = re.match(r"\d\d?([-/. ])\d\d?\1(\d{4}|\d\d)\b", text)
         date = shape[1].join((*order, "Y" * len(shape[2]))) if shape else "DD/MM/YYYY"
-        parts = ["HH12" if re.search("(?i)[ap]m", text) else "HH24", "MI", "SS"][: text.count(":") + 1]
-        time = f" {':'.join(parts)}{' AM' * (parts[0] == 'HH12')}" if ":" in text else ""
+        time = _pattern_of_time(text[shape.end() :] if shape else text)
         return f"set {self.option}{' =' if convention else ', as in'} '{date}{time}'"
 
     def finish(self, plain: str) -> str:
@@ -199,6 +233,15 @@ class _Moment(_Clock):
             return (value.astimezone(dt.UTC).replace(tzinfo=None) if value.tzinfo else value).isoformat(" ")
         except OverflowError:
             raise FileFault(f"{plain} lies outside the years 1 to 9999 in UTC. Mend it.") from None
+
+
+def _pattern_of_time(text: str) -> str:
+    found = re.search(r"(?i)(T|,? )\d\d?:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?( ?(?:Z|[+-]\d\d))?", text[:_MAX_CHARACTERS])
+    if not found:
+        return ""
+    gap, second, fraction, half, zone = found.groups("")
+    clock = f"{'HH12' if half else 'HH24'}:MI{second and ':SS'}{fraction and fraction[0] + 'FF'}"
+    return gap + clock + re.sub(r"\S+", "AM", half) + re.sub(r"\S+", "TZH:TZM", zone)
 
 
 class _Date(_Moment):
@@ -212,6 +255,8 @@ class _Date(_Moment):
 _SPELLINGS: dict[type, type[Spelling]] = {
     it.BooleanType: _Truth,
     **dict.fromkeys((it.IntegerType, it.LongType, it.FloatType, it.DoubleType, it.DecimalType), _Number),
+    **dict.fromkeys((it.BinaryType, it.FixedType), _Bytes),
+    **dict.fromkeys((it.StructType, it.ListType, it.MapType), _Nested),
     it.TimeType: _Clock,
     it.DateType: _Date,
     **dict.fromkeys((it.TimestampType, it.TimestamptzType), _Moment),

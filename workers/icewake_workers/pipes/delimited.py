@@ -4,18 +4,21 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.types import StringType
 
 from icewake_shared.model.pipe import FileFormat
+from icewake_workers.pipes.cells import cleaned
 from icewake_workers.pipes.faults import FileFault, shown
 from icewake_workers.pipes.headers import LINE, Columns
 from icewake_workers.pipes.records import Fields, Grammar, Record
 
 HEADER_WITHIN = 100
 _DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\0"  # which no text holds
 _SAMPLE_CHARACTERS = 2**20
 _SPREADSHEET_HINT = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
 _LOOK_AHEAD = 10
@@ -27,6 +30,12 @@ class _Shape:
     columns: list[str | None]  # for each field
     header: Record | None
     last_skipped: int  # a line
+
+    @cached_property
+    def named_width(self) -> int:
+        """How many fields there are, without those under a header's trailing delimiters."""
+        names = self.grammar.fields(self.header.text) if self.header else self.columns
+        return max(place for place, both in enumerate(zip(names, self.columns, strict=True), 1) if _filled([*both]))
 
     @property
     def is_padded(self) -> bool:
@@ -43,9 +52,10 @@ class DelimitedFile:
     def __init__(self, texts: Iterator[str], columns: Columns, form: FileFormat) -> None:
         self._columns, self._form = columns, form
         start, self._line = next(texts), 1
-        delimiters = form.field_delimiter or _DELIMITERS
+        given = _NO_DELIMITER if form.field_delimiter == "" else form.field_delimiter
+        delimiters = given or _DELIMITERS
         if hint := _SPREADSHEET_HINT.match(start):
-            start, self._line, delimiters = start[hint.end() :], 2, form.field_delimiter or hint[1]
+            start, self._line, delimiters = start[hint.end() :], 2, given or hint[1]
         self._texts = itertools.chain([start], texts)
         sample = start + "\n" if len(start) <= _SAMPLE_CHARACTERS else start[:_SAMPLE_CHARACTERS]
         samples = {grammar: self._sample(grammar, sample) for grammar in (Grammar(each, form) for each in delimiters)}
@@ -54,9 +64,12 @@ class DelimitedFile:
 
     def _sample(self, grammar: Grammar, text: str) -> list[tuple[Record, Fields]]:
         lines = min(self._form.skip_header or 0, len(text)) + 10 * HEADER_WITHIN
-        records = grammar.records("\n".join(text.split("\n", lines)[:lines]) + "\n", self._line)[0]
+        records = grammar.records("\n".join(text.split("\n", lines)[:lines]) + "\n", self._line, HEADER_WITHIN)[0]
         kept = (record for record in records if not grammar.blank.fullmatch(record.text))
-        return [(record, grammar.fields(record.text)) for record in itertools.islice(kept, HEADER_WITHIN)]
+        return [
+            (record, grammar.fields(record.text) if grammar.is_record(record.text) else [record.text])
+            for record in itertools.islice(kept, HEADER_WITHIN)
+        ]
 
     def _by_header(self, samples: dict[Grammar, list[tuple[Record, Fields]]]) -> _Shape | None:
         columns, form, skip = self._columns, self._form, self._form.skip_header
@@ -78,9 +91,10 @@ class DelimitedFile:
         grammar, above, header, fields = found
         for record, title in above:
             if record.line > (skip or 0) and len(_filled(title)) >= len(_filled(fields)):
+                other = "MATCH_BY_COLUMN_NAME = NONE if it is a row" if skip else "SKIP_HEADER = 0 if the file has none"
                 raise FileFault(
                     f"This may be a row, but line {header.line} looks like the header. Set SKIP_HEADER = {header.line} "
-                    "if it is, or SKIP_HEADER = 0 if the file has none.",
+                    f"if it is, or {other}.",
                     record.line,
                 )
         names = [field or "" for field in fields]
@@ -115,23 +129,44 @@ class DelimitedFile:
         return _Shape(grammar, [*columns.fields], None, skip)
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
-        shape, blank = self._shape, self._shape.grammar.blank.fullmatch
-        header = shape.header.text if shape.header else None  # files that were joined end to end repeat it
-        for block in shape.grammar.blocks(self._texts, self._line):
-            records = [it for it in block if it.line > shape.last_skipped and it.text != header and not blank(it.text)]
+        form, shape, blank = self._form, self._shape, self._shape.grammar.blank.fullmatch
+        trim = shape.is_padded if form.trim_space is None else form.trim_space
+        for block in shape.grammar.blocks(self._texts, self._line, min(shape.last_skipped, HEADER_WITHIN)):
+            records = self._without_headers([it for it in block if it.line > shape.last_skipped and not blank(it.text)])
             if records:
                 arrays = shape.grammar.columns(records, len(shape.columns)) or self._one_by_one(records)
-                cells = {name: self._cleaned(array) for name, array in zip(shape.columns, arrays, strict=True) if name}
+                cells = {
+                    name: cleaned(array, trim, form.null_if, form.empty_field_as_null)
+                    for name, array in zip(shape.columns, arrays, strict=True)
+                    if name
+                }
                 self._check_unnamed(records, arrays)
                 yield pa.record_batch({LINE: pa.array([record.line for record in records]), **cells})
+
+    def _without_headers(self, records: list[Record]) -> list[Record]:
+        """Files that were joined end to end repeat the header. But a lone word may well be a value."""
+        header, (first, *others) = self._shape.header, self._shape.columns
+        if not header:
+            return records
+        if others or not isinstance(self._columns.fields[first or ""].field_type, StringType):
+            return [record for record in records if record.text != header.text]
+        again = next((record for record in records if record.text == header.text), None)
+        if again and not self._form.skip_header:
+            raise FileFault(
+                f"This may be the header again. Take it out, or set SKIP_HEADER = {header.line} to load it as a value.",
+                again.line,
+                first,
+            )
+        return records
 
     def _one_by_one(self, records: Sequence[Record]) -> list[pa.Array]:
         shape, rows = self._shape, []
         width = len(shape.columns)
-        needed = max(place for place, name in enumerate(shape.columns) if name) + 1
         for record in records:
             fields = shape.grammar.fields(record.text)
-            if self._form.error_on_column_count_mismatch and (len(fields) < needed or _filled(fields[width:])):
+            if self._form.error_on_column_count_mismatch and (
+                len(fields) < shape.named_width or _filled(fields[width:])
+            ):
                 expected = f"the header on line {shape.header.line} has" if shape.header else "the table takes"
                 raise FileFault(
                     f"{shown(record.text.rstrip())} has {len(fields)} field(s), and {expected} {width}. Mend the "
@@ -144,22 +179,11 @@ class DelimitedFile:
 
     def _check_unnamed(self, records: Sequence[Record], arrays: Sequence[pa.Array]) -> None:
         """A value under a header's trailing delimiter shows that the fields before it have slipped."""
-        shape = self._shape
-        names = shape.grammar.fields(shape.header.text) if shape.header else []
-        if names and not _filled(names[-1:]) and not shape.columns[-1] and self._form.error_on_column_count_mismatch:
-            row = pc.index(pc.match_substring_regex(arrays[-1], r"\S"), True).as_py()
+        for cells in arrays[self._shape.named_width :] if self._form.error_on_column_count_mismatch else ():
+            row = pc.index(pc.match_substring_regex(cells, r"\S"), True).as_py()
             if row >= 0:
                 raise FileFault(
-                    f"{shown(arrays[-1][row].as_py())} is under no name. Mend the line, or set "
+                    f"{shown(cells[row].as_py())} is under no name. Mend the line, or set "
                     "ERROR_ON_COLUMN_COUNT_MISMATCH = FALSE.",
                     records[row].line,
                 )
-
-    def _cleaned(self, cells: pa.Array) -> pa.Array:
-        form, text = self._form, cells.type
-        if self._shape.is_padded if form.trim_space is None else form.trim_space:
-            padding_only = pc.utf8_is_space(cells)
-            cells = pc.if_else(padding_only, pa.scalar(None, text), pc.utf8_trim_whitespace(cells))
-        if not form.empty_field_as_null:
-            cells = cells.fill_null("")
-        return pc.if_else(pc.is_in(cells, pa.array(form.null_if, text)), pa.scalar(None, text), cells)

@@ -120,7 +120,8 @@ def _as_cell(value: Any, field: NestedField, holds_json: bool) -> str | None:
     if value is None or (isinstance(value, str) and not holds_json and not isinstance(value, _Number)):
         return value
     if isinstance(value, _Number) and isinstance(field.field_type, _NUMERIC) and value.replace(".", "", 1) != value:
-        return value if "e" in value.lower() else f"{value}e0"  # with an exponent, its point cannot group thousands
+        # With a small e it is plainly a program's: its point cannot group thousands, and no spreadsheet has cut it.
+        return value.lower() if "e" in value.lower() else f"{value}e0"
     return _as_json(value)
 
 

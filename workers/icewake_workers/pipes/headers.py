@@ -16,7 +16,8 @@ LINE = ""
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """A leading underscore counts, since _id is a system's own and id is the user's."""
+    return "_" * name.lstrip().startswith("_") + re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 class Columns:
@@ -43,7 +44,11 @@ class Columns:
         first: dict[str, str] = {}
         for name, column in zip(names, found, strict=True):
             if column in first:
-                raise FileFault(f"Both {shown(first[column])} and {shown(name)} name it. Rename one.", line, column)
+                one_is_exact = (first[column], name).count(column) == 1
+                other = ", or set MATCH_BY_COLUMN_NAME = CASE_SENSITIVE" if one_is_exact else ""
+                raise FileFault(
+                    f"Both {shown(first[column])} and {shown(name)} name it. Rename one{other}.", line, column
+                )
             if column:
                 first[column] = name
         return found

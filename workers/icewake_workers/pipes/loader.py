@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
@@ -14,24 +14,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from icewake_shared.errors import DataError, SqlError, StorageError
-from icewake_shared.model.pipe import FileFact, Load
+from icewake_shared.errors import DataError, SqlError, StorageError, UnsupportedError
+from icewake_shared.model.pipe import FileFact, FileFormat, Load
 from icewake_shared.names import Ident, display
 from icewake_workers.consume import ledger
 from icewake_workers.context import Context
 from icewake_workers.engine import dml, types
 from icewake_workers.engine.fit import Fitter, MisfitError
-from icewake_workers.lake.places import Place
+from icewake_workers.lake.places import Place, absolute
 from icewake_workers.lake.spool import Spool
 from icewake_workers.lake.table import LakeTable
-from icewake_workers.pipes import landing
-from icewake_workers.pipes.cells import FileSpelling
+from icewake_workers.pipes import landing, listing
+from icewake_workers.pipes.cells import FileSpelling, cleaned
 from icewake_workers.pipes.columnar import read_parquet
 from icewake_workers.pipes.delimited import DelimitedFile
 from icewake_workers.pipes.documents import read_documents
 from icewake_workers.pipes.faults import FileFault
 from icewake_workers.pipes.headers import LINE, Columns
-from icewake_workers.pipes.landing import Landed
+from icewake_workers.pipes.listing import Landed
+from icewake_workers.pipes.patterns import check_patterns
 
 Entry = dict[str, Any]
 
@@ -39,7 +40,14 @@ _CONCURRENT_FETCHES = 8
 _CHANGED = "The file has changed since it was loaded. Give it a new name, or load it again with FILES and FORCE = TRUE."
 
 
-def places_for(table: LakeTable, load: Load) -> tuple[list[int], dict[int, FileFact]]:
+def check(table: LakeTable, load: Load) -> None:
+    """Refuses what no file could make right."""
+    _places_for(table, load)
+    listing.matching(load.pattern or "", [])
+    check_patterns(load.file_format)
+
+
+def _places_for(table: LakeTable, load: Load) -> tuple[list[int], dict[int, FileFact]]:
     """The columns that come from inside the files, and those that say something about a file."""
 
     def places(names: Sequence[Ident]) -> list[int]:
@@ -57,16 +65,12 @@ class Loader:
     """`entries` grows as `rows` is read, by what the ledger is to be told of each file."""
 
     def __init__(self, context: Context, target: LakeTable, load: Load, pipe: str | None, fitter: Fitter) -> None:
-        self._executor, self._target, self._load, self._pipe, self._fitter = (
-            context.executor,
-            target,
-            load,
-            pipe,
-            fitter,
-        )
+        check(target, load)
+        self._executor, self._fitter = context.executor, fitter
+        self._target, self._load, self._pipe = target, load, pipe
         self._place = Place(load.location, context.catalogs.get(target.name.catalog).properties)
         self._fields = target.schema.fields
-        self._places, self._facts = places_for(target, load)
+        self._places, self._facts = _places_for(target, load)
         self._columns = Columns([self._fields[place] for place in self._places], load)
         self._width = _CONCURRENT_FETCHES if self._place.is_remote else context.executor.threads
         self._recipe = hashlib.sha256(f"{load.model_dump_json()} {target.schema}".encode()).hexdigest()[:16]
@@ -96,8 +100,9 @@ class Loader:
                     raise DataError(f"{_where(file, outcome)}: {outcome.message} Nothing was loaded.")
 
     def _due(self, past: pa.Table) -> list[Landed]:
+        own = _folders_of(self._target)  # what a load writes must not be the next one's input
         # A file of no bytes has been created, and not yet written.
-        files = [file for file in landing.list_files(self._place, self._load) if file.size]
+        files = [it for it in listing.list_files(self._place, self._load) if it.size and not it.url.startswith(own)]
         if self._load.force:
             return files
         past = past.filter(pc.is_in(past["file"], pa.array([file.url for file in files], pa.string())))
@@ -131,10 +136,10 @@ class Loader:
         except FileFault as fault:
             outcome = fault
         except StorageError:
-            if landing.has_changed(self._place, file):
+            if listing.has_changed(self._place, file):
                 return None
             raise
-        return None if landing.has_changed(self._place, file) else outcome
+        return None if listing.has_changed(self._place, file) else outcome
 
     def _read(self, file: Landed) -> Spool:
         form, memory, delimiter = self._load.file_format, self._executor.memory // (12 * self._width), None
@@ -150,7 +155,8 @@ class Loader:
             with closing(batches):  # type: ignore[type-var]
                 first = list(itertools.islice(batches, 1))
                 schema = first[0].schema if first else pa.schema([])
-                cells = Spool(schema, self._executor.halt.checked(itertools.chain(first, batches)), memory)
+                read = self._executor.halt.checked(itertools.chain(first, batches))
+                cells = Spool(schema, read if file_type == "CSV" else map(self._cleaned, read), memory)
         spelling = FileSpelling(cells, schema, self._columns.fields.values(), form, delimiter)
         is_json = file_type == "JSON"
         starts = itertools.accumulate((batch.num_rows for batch in cells), initial=1)
@@ -158,6 +164,15 @@ class Loader:
             self._fitted(file, batch, start, spelling, is_json) for batch, start in zip(cells, starts, strict=False)
         )
         return Spool(self._fitter.schema, self._executor.halt.checked(fitted), memory)
+
+    def _cleaned(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """JSON and Parquet have a NULL of their own, so their text is changed only on request."""
+        form = self._load.file_format
+        null_if = () if form.null_if == FileFormat().null_if else form.null_if
+        for place, name in enumerate(batch.schema.names):
+            if batch[name].type == pa.large_string() and not types.is_variant(self._columns.fields[name]):
+                batch = batch.set_column(place, name, cleaned(batch[name], bool(form.trim_space), null_if))
+        return batch
 
     def _fitted(
         self, file: Landed, batch: pa.RecordBatch, first_row: int, spelling: FileSpelling, is_json: bool
@@ -195,6 +210,12 @@ class Loader:
         raise FileFault(f"The value does not fit {types.sql_name_of(field)}: {reason}.", lines[0].as_py(), field.name)
 
 
+def _folders_of(table: LakeTable) -> tuple[str, ...]:
+    with suppress(UnsupportedError):  # then no load can reach them
+        return tuple(f"{absolute(table.metadata.location)}/{folder}/" for folder in ("data", "metadata"))
+    return ()
+
+
 def _where(file: Landed, fault: FileFault) -> str:
-    line = f", {'row' if file.name.endswith('.parquet') else 'line'} {fault.line}" if fault.line else ""
+    line = f", {'row' if file.name.lower().endswith('.parquet') else 'line'} {fault.line}" if fault.line else ""
     return f"File {file.url}{line}{f', column {display(fault.column)}' if fault.column else ''}"

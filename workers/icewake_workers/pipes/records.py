@@ -42,28 +42,32 @@ class Grammar:
         self._unusual = re.compile(rf"(?:^|[{d}\n]) +{q}|{q} +[{d}\n]" + (f"|{e}" if e else "") if q else "(?!)")
         self.blank = re.compile(rf"(?:[\s{d}]|{q}{q})*+" if q else rf"[\s{d}]*+")
 
-    def records(self, text: str, line: int) -> tuple[list[Record], str, int]:
-        """The whole records at the start of some text, the rest of the text, and the line on which that starts."""
+    def records(self, text: str, line: int, titles: int = 0) -> tuple[list[Record], str, int]:
+        """The whole records at the start of some text, the rest of the text, and the line on which that starts.
+
+        Up to line `titles`, a line with a stray quote is let through by itself.
+        """
         found, start, quote = [], 0, self._quote
         while end := text.find("\n", start) + 1:
             record = text[start:end]
             if quote and quote in record:
-                if not (match := self._record.match(text, start)):
+                if match := self._record.match(text, start):
+                    record = match[0]
+                elif line > titles:
                     break
-                record = match[0]
             found.append(Record(line, record))
             line, start = line + record.count("\n"), start + len(record)
         return found, text[start:], line
 
-    def blocks(self, texts: Iterable[str], line: int) -> Iterator[list[Record]]:
+    def blocks(self, texts: Iterable[str], line: int, titles: int = 0) -> Iterator[list[Record]]:
         rest = ""
         for text in texts:
-            found, rest, line = self.records(rest + text, line)
+            found, rest, line = self.records(rest + text, line, titles)
             yield found
             if len(rest) > MAX_RECORD_CHARACTERS:
                 break
         if len(rest) <= MAX_RECORD_CHARACTERS:
-            found, rest, line = self.records(rest + "\n", line)
+            found, rest, line = self.records(rest + "\n", line, titles)
             yield found
         if rest and self._quote and self._quote in rest:
             raise FileFault(
@@ -73,6 +77,9 @@ class Grammar:
             )
         if rest:
             raise FileFault(f"A record may have {MAX_RECORD_CHARACTERS:,} characters at most. Split it.", line)
+
+    def is_record(self, text: str) -> bool:
+        return self._record.fullmatch(text) is not None
 
     def fields(self, record: str) -> Fields:
         return [
@@ -84,7 +91,7 @@ class Grammar:
         """The quick way, for records that all have `width` plain fields."""
         text = "".join(record.text for record in records)
         signs = (f" {self._quote}", f"{self._quote} ", self._escape or "\0")
-        if not self.delimiter.isascii() or (any(sign in text for sign in signs) and self._unusual.search(text)):
+        if not "\0" < self.delimiter < "\x80" or (any(sign in text for sign in signs) and self._unusual.search(text)):
             return None
         data, names = f"\n{text}".encode(), list(map(str, range(width)))  # the line feed shields a leading U+FEFF
         try:

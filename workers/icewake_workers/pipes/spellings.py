@@ -6,13 +6,8 @@ mistake, one reading shows which convention the file follows, and two that diffe
 
 import datetime as dt
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
-
-from sqlglot.time import format_time
-
-from icewake_shared.syntax.tokens import DIALECT
 
 Readings = dict[str, str]
 
@@ -41,7 +36,6 @@ _ZONE = r"(z|utc|gmt)?(?:([+-]\d\d):?(\d\d)?)?"
 _MOMENT = re.compile(rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(.*?)(?:(?:t|,? | at ){_CLOCK}\s*{_ZONE})?")
 _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:t?(\d\d)(\d\d)(\d\d)(z?))?")
 _EPOCH = re.compile(r"1\d{9}(?:\.\d+|(?:\d{3}){0,3})")  # the years 2001 to 2033, which no other form of date looks like
-_EPOCH_DIGITS = {"EPOCH_SECONDS": 0, "EPOCH_MILLISECONDS": 3, "EPOCH_MICROSECONDS": 6}
 
 
 def truth(text: str) -> Readings:
@@ -49,6 +43,7 @@ def truth(text: str) -> Readings:
 
 
 def number(text: str) -> Readings:
+    text = " ".join(text.split())  # a long run of spaces would make the pattern slow
     bracketed = text.startswith("(") and text.endswith(")")
     amount = _AMOUNT.fullmatch((text[1:-1] if bracketed else text).replace("\u2212", "-").replace("\u2013", "-"))
     signs = amount[1] + amount[2] + amount[4] + "-" * bracketed if amount else ""
@@ -75,7 +70,7 @@ def moment(text: str) -> Readings:
     """With its offset, if it has one."""
     text = " ".join(text.lower().split())
     if _EPOCH.fullmatch(text):
-        return _since_epoch(text, len(text.partition(".")[0]) - 10)
+        return since_epoch(text, len(text.partition(".")[0]) - 10)
     if compact := _COMPACT.fullmatch(text):
         text = "{}-{}-{} {}:{}:{}{}".format(*compact.groups("00")[:6], compact[7] or "")
     found = _MOMENT.fullmatch(text)
@@ -113,24 +108,10 @@ def _time_of(hour: str, minute: str, second: str | None, fraction: str | None, h
     return dt.time(hours, int(minute), int(second or 0), int((fraction or "").ljust(6, "0")[:6]))
 
 
-def _since_epoch(text: str, digits: int) -> Readings:
-    with suppress(ArithmeticError, ValueError):
+def since_epoch(text: str, digits: int) -> Readings:
+    if not re.fullmatch(r"-?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]{1,2})?", text):
+        return {}
+    with suppress(ArithmeticError):
         micros = int(Decimal(text).scaleb(6 - digits))
         return {ANY: (dt.datetime(1970, 1, 1) + dt.timedelta(microseconds=micros)).isoformat(" ")}
     return {}
-
-
-def by_format(pattern: str, time_only: bool) -> Callable[[str], Readings]:
-    """The reader for a format in Snowflake's notation, such as DD/MM/YYYY."""
-    if pattern.upper() in _EPOCH_DIGITS:
-        return lambda text: _since_epoch(text, _EPOCH_DIGITS[pattern.upper()])
-    written = re.sub(r"FF\d?", "FF6", re.sub(r"TZH:?TZM|TZH", "\0", pattern.upper().replace("%", "%%")))
-    codes = (format_time(written, DIALECT.TIME_MAPPING) or "").replace("\0", "%z").replace("%-", "%").replace('"', "")
-
-    def read(text: str) -> Readings:
-        with suppress(ValueError, re.error):
-            found = dt.datetime.strptime(re.sub(r"(?<=\.\d{6})\d+", "", text), codes)
-            return {ANY: found.time().isoformat() if time_only else found.isoformat(" ")}
-        return {}
-
-    return read

@@ -21,8 +21,7 @@ from icewake_workers.lake.snapshots import TableChange
 from icewake_workers.lake.spool import Spool
 from icewake_workers.lake.table import LakeTable
 from icewake_workers.lake.writer import Layout
-from icewake_workers.pipes import landing
-from icewake_workers.pipes.loader import Entry, Loader, places_for
+from icewake_workers.pipes.loader import Entry, Loader, check
 from icewake_workers.statements import objects, output
 from icewake_workers.statements.dml import OnCreate, TableWrite, row_count, write_rows
 from icewake_workers.streams.pending import Batch
@@ -90,8 +89,7 @@ def execute_pipe(context: Context, statement: st.ExecutePipe) -> Spool:
 
 def create_pipe(context: Context, statement: st.CreatePipe) -> Spool:
     table, load = statement.copy.table, statement.copy.load
-    places_for(context.table(table), load)
-    landing.matching(load.pattern or "", [])
+    check(context.table(table), load)
     pipe = Pipe(
         id=new_id(),
         name=context.name_for(Pipe, statement.name),
