@@ -26,6 +26,7 @@ SHAPES = [
     "SELECT b.id, a.s FROM t a LEFT JOIN t b ON a.id = b.id + 3 AND {}",
     "SELECT b.id, a.s FROM t a FULL JOIN t b ON a.id = b.id + 3 AND {}",
     "SELECT b.id FROM t b JOIN s a ON a.id = b.id AND {} WHERE NOT ({})",
+    "SELECT f.value, x / 2 FROM t a, LATERAL FLATTEN([id, n]) f WHERE {}",
     "SELECT count(*) FROM t b WHERE EXISTS (SELECT * FROM t a WHERE a.id = b.id + 1 AND {})",
 ]
 
@@ -75,6 +76,7 @@ def test_the_answer_is_the_same_without_pushdown(lake, monkeypatch, shape):
         "SELECT * FROM t WHERE id = 9",
         "SELECT * FROM t WHERE ts >= '2026-01-04 03:00:00' AND n > 0",
         "SELECT * FROM s WHERE id IN (13)",
+        "SELECT value FROM t, LATERAL FLATTEN([n]) WHERE id = 9",
         "SELECT * FROM appended WHERE x = 6.5 AND id = 13",
         "SELECT * FROM (VALUES (9)) v (i) JOIN t ON t.id = v.i AND t.id BETWEEN 9 AND 9",
     ],

@@ -53,6 +53,16 @@ SELECT date_part(epoch_second, ts), date_part('epoch_millisecond', ts), extract(
 SELECT next_day(d, 'Friday'), previous_day(d, 'we'), date_from_parts(2024, n, 30), time_from_parts(n, 3, 4),
   timestamp_from_parts(2024, n, 1, 2, 3, 4), timestamp_ntz_from_parts(d, tm) FROM t;
 --> 2024-02-02 | 2024-01-24 | 2024-03-01 | 02:03:04 | 2024-02-01 02:03:04 | 2024-01-31 23:30:00
+SELECT date_from_parts('2024', 14, 0), timestamp_from_parts(year(d), 1, 1, 25, 0, 0),
+  timestamp_tz_from_parts(2024, 1, 1, 0, 0, 0, 5000, 'Asia/Tokyo'), ts::timestamp_ntz(0), tm::time(0),
+  ts::timestamp(3) FROM t;
+--> 2025-01-31 | 2024-01-02 01:00:00 | 2023-12-31 15:00:00.000005+00:00 | 2024-03-10 14:05:09 | 23:30:00 | 2024-03-10 14:05:09.123000
+SELECT year(n) FROM t;
+--! sql: A date or a time is needed
+SELECT to_date(20240131) FROM t;
+--! sql: A number is not a date
+SELECT ts - ts FROM t;
+--! sql: Use DATEADD or DATEDIFF
 
 -- From text, numbers and variants.
 SELECT to_date(s), date(ts), s::date, to_date('12/31/2024'), '17-DEC-1980'::date, to_date(v:day), v:at::date,

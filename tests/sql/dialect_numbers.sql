@@ -112,3 +112,23 @@ UPDATE t SET n = i / 3, z = 5 / 2 WHERE s < 3;
 --> 1 | 0
 SELECT n, z FROM t;
 --> 2.33 | 3
+
+-- Aliases, and names that hide other names.
+SELECT avg(k) AS k FROM u HAVING k / 2 < 0.9 ORDER BY k / 2;
+--> 1.666667
+SELECT k * 2 AS k FROM u GROUP BY 1 HAVING k * 2 = 2;
+--> 2
+SELECT (SELECT 1) AS x, x / 2;
+--> 1 | 0.500000
+WITH t AS (SELECT s AS i FROM t) SELECT i / 2 FROM t;
+--> 1.25
+SELECT (SELECT max(x / 2) FROM (SELECT t.i AS x)), "a b" / 2 FROM t, (SELECT 1 AS "a b") "x y";
+--> 3.500000 | 0.500000
+SELECT i / 1e3, 1.5e-1, hash(i) = hash(7.0), hash(s, i) = hash(i, s), hash(NULL) IS NULL,
+  hash(*) < 9223372036854775808 FROM t;
+--> 0.007000 | 0.15 | true | false | false | true
+SELECT $1 FROM (SELECT nope FROM t);
+--! sql: nope does not exist
+CREATE TABLE codes AS SELECT '015' AS code;
+SELECT code FROM codes WHERE code BETWEEN '10' AND 20;
+--> 015

@@ -29,6 +29,14 @@ SELECT try_parse_json('{'), parse_json(''), parse_json(NULL), to_json(v:s), to_j
 --> NULL | NULL | NULL | "5" | [3,1,3] | "n" | two | NULL
 SELECT parse_json(k) FROM t;
 --! data: Malformed JSON
+SELECT (id, v:s) IN (SELECT 1, '5'), (id, v:s) = (1, '5'), v:s = ANY (SELECT '5'), v:n > ALL (SELECT 2.4),
+  v:o IN (SELECT {'x': 2, 'y': 1}), lag(v:s, 1, 'x') OVER (ORDER BY id) FROM t;
+--> true | true | true | true | true | x
+SELECT v:s::string, v:n::int, upper(v:s), get_ignore_case(v:o, 'X'), as_number(v:n, 5, 2) FROM t GROUP BY v:s, v:n,
+  v:o;
+--> 5 | 3 | 5 | 2 | 2.50
+SELECT o.x / 2, o['x'], t.o.x || '!' FROM t;
+--> 4.500000 | 9 | 9!
 
 -- Objects.
 SELECT object_construct('b', id, 'a', NULL, NULL, 1, k, v:nil), object_construct_keep_null('a', NULL),
@@ -67,6 +75,9 @@ SELECT array_to_string(v:a, '-'), array_sort(l), array_sort(parse_json('[10, 9, 
 SELECT filter(l, x -> x > 1), transform(l, x -> x / 2), transform(parse_json('[{"A": "b"}]'), x -> upper(x:A)),
   filter(parse_json('[1, 20]'), x -> x > 3), reduce(l, 0, (a, x) -> a + x) FROM t;
 --> [3, 3] | [1.500000, 0.500000, 1.500000] | ["B"] | [20] | 7
+SELECT array_insert(v:a, -1, 0), array_insert(l, 4, 0), [[1], []], [{'a': NULL}, {'a': 1.5}], [{'a': 1}, {'b': 2}]
+  FROM t;
+--> [1,"two",null,0,{"Deep":4}] | [3, 1, 3, null, 0] | [[1], []] | [{"a": null}, {"a": 1.5}] | [{"a":1},{"b":2}]
 
 -- Variants have an order.
 CREATE TABLE u AS SELECT parse_json(column1) AS v FROM VALUES ('10'), ('9.5'), ('"a"'), (NULL), ('true');

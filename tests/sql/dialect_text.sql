@@ -114,3 +114,5 @@ SELECT min(x), max(x) FROM (SELECT uniform(1, 2, random()) AS x FROM TABLE(GENER
 --> 1 | 2
 SELECT length(current_user()) > 0, current_schema();
 --> true | public
+SELECT * FROM u PIVOT (sum(k) FOR g IN (ANY));
+--! unsupported: List the values

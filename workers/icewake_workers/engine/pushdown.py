@@ -102,7 +102,11 @@ def _conditions(test: exp.Expr, alias: str, fields: Sequence[NestedField]) -> It
     elif isinstance(test, exp.In) and 0 < len(test.expressions) <= _MAX_LIST:
         options = [(test.this, "in", test.expressions)]
     elif isinstance(test, exp.Between) and not test.args.get("symmetric"):
-        options = [(test.this, ">=", [test.args["low"]]), (test.this, "<=", [test.args["high"]])]
+        low, high = test.args["low"], test.args["high"]
+        field = _field_of(test.this, alias, fields)
+        # If either bound is not text, a text column is compared as something else with both.
+        if (low.is_string and high.is_string) or not (field and isinstance(field.field_type, it.StringType)):
+            options = [(test.this, ">=", [low]), (test.this, "<=", [high])]
     for column, operator, operands in options:
         if field := _field_of(column, alias, fields):
             values = tuple(_constant(operand, field.field_type) for operand in operands)

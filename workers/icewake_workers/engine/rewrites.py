@@ -10,7 +10,7 @@ from icewake_shared.syntax.trees import offset_of
 from icewake_workers.delta.columns import METADATA_FIELDS
 from icewake_workers.engine import types
 from icewake_workers.engine.dialect import flatten
-from icewake_workers.engine.dialect.nodes import rewrite
+from icewake_workers.engine.dialect.nodes import PRECISION, rewrite
 
 _T = exp.DType
 _WIDER = {
@@ -29,12 +29,14 @@ _REFUSED = (
 
 def refuse_what_would_be_ignored(tree: exp.Expr) -> None:
     """And what would tell of the machine, or of DuckDB."""
-    for node in tree.find_all(exp.Anonymous, exp.LimitOptions, exp.Parameter, *_REFUSED):
+    for node in tree.find_all(exp.Anonymous, exp.LimitOptions, exp.Parameter, exp.PivotAny, *_REFUSED):
         name = node.name.lower() if isinstance(node, exp.Anonymous) else ""
         if name in _DENIED_FUNCTIONS or name.startswith("system$"):
             raise UnsupportedError(f"{name.upper()} is not supported.", offset=offset_of(node))
         if name == "flatten" and not (node.parent and flatten.call_in(node.parent)):
             raise UnsupportedError("FLATTEN stands in FROM, after LATERAL or in TABLE(...).", offset=offset_of(node))
+        if isinstance(node, exp.PivotAny):
+            raise UnsupportedError("PIVOT with ANY is not supported. List the values.", offset=offset_of(node))
         is_variable = isinstance(node, exp.Parameter) and not node.name.isdecimal()
         if isinstance(node, _REFUSED) or is_variable or node.args.get("percent") or node.args.get("with_ties"):
             what = node.sql(DIALECT).strip() or node.key.upper()
@@ -89,7 +91,8 @@ def widen_types(tree: exp.Expr) -> None:
         elif data_type.this in _WIDER:
             data_type.set("this", _WIDER[data_type.this])
         elif data_type.is_type("timestamp", "timestampntz", "timestamptz", "timestampltz", "time"):
-            data_type.set("expressions", None)  # Iceberg keeps microseconds, whatever the precision
+            data_type.meta[PRECISION] = "".join(size.name for size in data_type.expressions)
+            data_type.set("expressions", None)  # DuckDB has other types for some precisions
 
 
 REWRITES: tuple[Callable[[exp.Expr], None], ...] = (

@@ -14,8 +14,10 @@ from icewake_workers.engine.dialect import (
     casts,
     comparisons,
     dates,
+    names,
     objects,
     operands,
+    ordering,
     paths,
     text,
     zones,
@@ -24,8 +26,10 @@ from icewake_workers.engine.dialect.scope import Describe, Scope
 from icewake_workers.engine.dialect.walk import Translator
 
 RULES = (
+    names.RULES,
     operands.RULES,
     comparisons.RULES,
+    ordering.RULES,
     casts.RULES,
     arithmetic.RULES,
     aggregates.RULES,

@@ -5,17 +5,17 @@ from sqlglot import exp
 from icewake_shared.errors import SqlError
 from icewake_shared.syntax.trees import offset_of
 from icewake_workers.engine.dialect.arithmetic import divide
-from icewake_workers.engine.dialect.comparisons import SORT_KEY
+from icewake_workers.engine.dialect.arrays import PRESENT
 from icewake_workers.engine.dialect.convert import ENTRY, OBJECT, to_number, to_text, to_variant
 from icewake_workers.engine.dialect.kinds import EXACT, Kind
 from icewake_workers.engine.dialect.macros import Macro
 from icewake_workers.engine.dialect.nodes import call, cast, rewrite, typed, with_clauses_of
+from icewake_workers.engine.dialect.ordering import SORT_KEY
 from icewake_workers.engine.dialect.rules import Rules
 from icewake_workers.engine.dialect.scope import Scope
 
 RULES = Rules()
 
-_PRESENT = Macro("present(items)", "coalesce(list_filter(items, lambda _e: _e IS NOT NULL), [])")
 _OR_EMPTY = Macro("or_empty(x, empty)", "coalesce(x, empty)")
 
 
@@ -83,7 +83,7 @@ def _listagg(scope: Scope, node: exp.GroupConcat) -> exp.Expr:
     value, order = _value(node.this), node.this if isinstance(node.this, exp.Order) else None
     if isinstance(value.parent, exp.Distinct) and scope.kind(value) is not Kind.TEXT:
         # With DISTINCT, DuckDB sorts only by the argument itself, so that must become text afterwards.
-        items = _PRESENT(_collected(node, node.this.copy()))
+        items = PRESENT(_collected(node, node.this.copy()))
         item = typed(exp.column("_e"), scope.type(value).sql)
         texts = call(
             "list_transform", items, exp.Lambda(this=to_text(scope, item), expressions=[item.this], colon=True)
@@ -109,11 +109,11 @@ def _array_agg(scope: Scope, node: exp.Func) -> exp.Expr | None:
     argument = (node.expressions[0] if isinstance(node, exp.Anonymous) else node.this).copy()
     is_variant = scope.kind(_value(argument)) is Kind.VARIANT
     argument = exp.Distinct(expressions=[argument]) if isinstance(node, exp.ArrayUniqueAgg) else argument
-    items = _PRESENT(_collected(node, argument))
+    items = PRESENT(_collected(node, argument))
     return call("to_json", items) if is_variant else items
 
 
 @RULES.on(exp.ObjectAgg)
 def _object_agg(scope: Scope, node: exp.ObjectAgg) -> exp.Expr:
     entries = _collected(node, ENTRY(to_text(scope, node.this), to_variant(scope, node.expression)))
-    return OBJECT(_PRESENT(entries), False)
+    return OBJECT(PRESENT(entries), False)

@@ -1,13 +1,15 @@
 """Exact numbers stay exact, with the scale that Snowflake gives each result."""
 
 import operator
+import re
+from decimal import Decimal
 
 from sqlglot import exp
 
 from icewake_workers.engine.dialect import dates
 from icewake_workers.engine.dialect.convert import convert, to_number
 from icewake_workers.engine.dialect.kinds import EXACT, Kind
-from icewake_workers.engine.dialect.macros import Macro
+from icewake_workers.engine.dialect.macros import Macro, once
 from icewake_workers.engine.dialect.nodes import bare, call, cast, typed
 from icewake_workers.engine.dialect.rules import Rules
 from icewake_workers.engine.dialect.scope import Scope
@@ -17,6 +19,7 @@ RULES = Rules()
 _DIGITS = 38
 _EXTRA_SCALE, _USUAL_SCALE = 6, 12
 _FOLDS = {exp.Add: operator.add, exp.Sub: operator.sub, exp.Mul: operator.mul}
+_SHORT_SCIENTIFIC = re.compile(r"\d{1,3}(\.\d{1,3})?e(-\d|\+?1?\d)", re.IGNORECASE)
 _WIDE_INTEGERS = ("BIGINT", "HUGEINT", "UBIGINT")
 
 # The quotient is cut off one digit past its scale, and the cast around it then rounds exactly.
@@ -28,7 +31,8 @@ _BUCKET = Macro(
     """CASE WHEN x < low THEN 0 WHEN x >= high THEN n + 1
             ELSE floor((x - low) * n / (high - low))::BIGINT + 1 END""",
 )
-_ZERO_IF = Macro("zero_if(a, is_zero, quotient)", "CASE WHEN a IS NOT NULL AND is_zero THEN 0 ELSE quotient END")
+_UNLESS_ZERO = Macro("unless_zero(x)", "CASE WHEN x != 0 THEN x END")
+_OR_ZERO = Macro("or_zero(a, b, quotient)", "CASE WHEN a IS NOT NULL AND b = 0 THEN 0 ELSE quotient END")
 
 
 @RULES.on(exp.Add, exp.Sub, exp.Mul)
@@ -84,8 +88,12 @@ def _unscaled(number: exp.Expr, scale: int) -> exp.Expr:
 
 @RULES.function("DIV0")
 def _div0(scope: Scope, a: exp.Expr, b: exp.Expr) -> exp.Expr:
+    def build(a: exp.Expr, b: exp.Expr) -> exp.Expr:
+        divisor = typed(_UNLESS_ZERO(b.copy()), scope.type(b).sql)
+        return _OR_ZERO(a.copy(), b, divide(scope, a, divisor))
+
     a, b = to_number(scope, a), to_number(scope, b)
-    return _ZERO_IF(a.copy(), exp.paren(b).eq(0), divide(scope, a, b))
+    return once(build, typed(a, scope.type(a).sql), typed(b, scope.type(b).sql))
 
 
 @RULES.function("DIV0NULL")
@@ -117,3 +125,12 @@ def _to_places(scope: Scope, node: exp.Floor | exp.Ceil) -> exp.Expr | None:
 @RULES.function("WIDTH_BUCKET")
 def _width_bucket(scope: Scope, value: exp.Expr, low: exp.Expr, high: exp.Expr, count: exp.Expr) -> exp.Expr:
     return _BUCKET(*(to_number(scope, it) for it in (value, low, high, count)))
+
+
+@RULES.on(exp.Literal)
+def _scientific(_: Scope, node: exp.Literal) -> exp.Expr | None:
+    """1e6 is an exact number."""
+    if node.is_string or not _SHORT_SCIENTIFIC.fullmatch(node.name):
+        return None
+    digits = format(Decimal(node.name), "f")
+    return cast(exp.Literal.string(digits), f"DECIMAL({_DIGITS},{len(digits.partition('.')[2])})")

@@ -1,21 +1,26 @@
 """Array functions. Typed arrays stay typed if all the arguments agree; otherwise they are taken as variants."""
 
+import re
 from collections.abc import Callable
 
 from sqlglot import exp
 
 from icewake_shared.errors import SqlError
-from icewake_workers.engine.dialect.comparisons import SORT_KEY
 from icewake_workers.engine.dialect.convert import UNQUOTED, convert, to_text, to_variant
-from icewake_workers.engine.dialect.kinds import NUMBERS, Kind, Type
+from icewake_workers.engine.dialect.kinds import Kind, Type
 from icewake_workers.engine.dialect.macros import Macro
 from icewake_workers.engine.dialect.nodes import call, cast, flag
+from icewake_workers.engine.dialect.ordering import KEYED
 from icewake_workers.engine.dialect.rules import Rules
 from icewake_workers.engine.dialect.scope import Scope
 
 RULES = Rules()
 
+_NUMBER = re.compile(r"\b(INTEGER|BIGINT|HUGEINT|FLOAT|DOUBLE|DECIMAL\(\d+,\d+\))")
+_NULL = '"NULL"'
+
 ITEMS = Macro("items(x)", "CASE WHEN json_type(x) = 'ARRAY' THEN x::JSON[] END", "JSON[]")
+PRESENT = Macro("present(items)", "coalesce(list_filter(items, lambda _e: _e IS NOT NULL), [])")
 _SIZE = Macro("size(x)", "CASE WHEN json_type(x) = 'ARRAY' THEN json_array_length(x)::BIGINT END", "BIGINT")
 _WRAPPED = Macro(
     "wrapped(x)", "CASE WHEN json_type(x) = 'ARRAY' THEN x WHEN json_type(x) != 'NULL' THEN json_array(x) END", "JSON"
@@ -27,9 +32,7 @@ _JOINED = Macro(
 )
 _SORTED = Macro(
     "sorted(a, direction, nulls)",
-    f"""list_transform(list_sort(list_transform(a, lambda _e:
-          CASE WHEN _e IS NOT NULL THEN {{'key': {SORT_KEY}(to_json(_e)), 'value': _e}} END), direction, nulls),
-          lambda _e: _e.value)""",
+    f"list_transform(list_sort(list_transform(a, lambda _e: {KEYED}(_e)), direction, nulls), lambda _e: _e.value)",
 )
 _COUNT = "len(list_filter({}, lambda _o: _o IS NOT DISTINCT FROM _e))"
 _IN_B, _SO_FAR = _COUNT.format("b"), _COUNT.format("a[:_i]")
@@ -44,6 +47,11 @@ _GIVE_ARRAYS = {
     "ARRAY_DISTINCT": ("a", "list_filter(a, lambda _e, _i: list_position(a, _e) = _i)"),
     "ARRAY_EXCEPT": ("a, b", f"list_filter(a, lambda _e, _i: {_SO_FAR} > {_IN_B})"),
     "ARRAY_INTERSECTION": ("a, b", f"list_filter(a, lambda _e, _i: {_SO_FAR} <= {_IN_B})"),
+    "ARRAY_INSERT": (
+        "a, i, v",
+        f"""CASE WHEN a IS NOT NULL AND i IS NOT NULL
+                 THEN list_concat(list_resize(a, {_PLACE.format("i")}), [v], a[{_PLACE.format("i")} + 1:]) END""",
+    ),
     "ARRAY_REMOVE": ("a, v", "CASE WHEN v IS NOT NULL THEN list_filter(a, lambda _e: _e IS DISTINCT FROM v) END"),
     "ARRAY_REMOVE_AT": ("a, i", "list_filter(a, lambda _e, _i: _i - 1 != CASE WHEN i < 0 THEN len(a) + i ELSE i END)"),
     "ARRAY_REVERSE": ("a", "list_reverse(a)"),
@@ -60,8 +68,12 @@ _GIVE_VALUES = {
 
 
 def _agree(types: list[Type]) -> bool:
-    families = {"number" if it.kind in NUMBERS else it.sql for it in types if it.kind is not Kind.NULL}
-    return len(families) <= 1 and "JSON" not in families
+    """Whether one typed array can hold them all. Any number goes with another, and NULL with anything."""
+    shapes = sorted(
+        {_NUMBER.sub("NUMBER", it.sql) for it in types}, key=lambda shape: (shape.count(_NULL), -len(shape))
+    )
+    patterns = (re.escape(shape).replace(_NULL, ".+") for shape in shapes[1:])
+    return "JSON" not in shapes and all(re.fullmatch(pattern, shapes[0]) for pattern in patterns)
 
 
 def _items(scope: Scope, array: exp.Expr) -> exp.Expr:
@@ -113,12 +125,7 @@ def _to_array(scope: Scope, value: exp.Expr) -> exp.Expr:
 @RULES.function("ARRAY_CONSTRUCT_COMPACT")
 def _construct_compact(scope: Scope, *values: exp.Expr) -> exp.Expr:
     items = _items(scope, exp.Array(expressions=list(values)))
-    return call("to_json", call("list_filter", items, _IS_PRESENT.copy()))
-
-
-_IS_PRESENT = exp.Lambda(
-    this=exp.column("_e").is_(exp.Null()).not_(), expressions=[exp.to_identifier("_e")], colon=True
-)
+    return call("to_json", PRESENT(items))
 
 
 @RULES.function("ARRAY_TO_STRING")

@@ -10,7 +10,7 @@ from icewake_workers.engine.dialect import moments, numerals
 from icewake_workers.engine.dialect.convert import checked, convert, to_moment, to_number, to_text, to_variant
 from icewake_workers.engine.dialect.kinds import LOOSE, MOMENTS, NUMBERS, Kind, named
 from icewake_workers.engine.dialect.macros import FAIL, Macro
-from icewake_workers.engine.dialect.nodes import bare, call, cast, constant, whole_number
+from icewake_workers.engine.dialect.nodes import PRECISION, bare, call, cast, constant, whole_number
 from icewake_workers.engine.dialect.rules import Rules
 from icewake_workers.engine.dialect.scope import Scope
 
@@ -34,6 +34,7 @@ _TO_MOMENT = {
 _AT_MOST = Macro(
     "at_most(x, n)", f"CASE WHEN length(x) > n THEN {FAIL}('Text is too long for VARCHAR(' || n || ')') ELSE x END"
 )
+_CUT = Macro("cut(x, step)", "x - to_microseconds(microsecond(x) % step)")
 _AT_MOST_OR_NULL = Macro("at_most_or_null(x, n)", "CASE WHEN length(x) <= n THEN x END")
 
 
@@ -50,7 +51,12 @@ def _cast(scope: Scope, node: exp.Cast) -> exp.Expr | None:
         return convert(scope, value, _decimal(*map(int, sizes[:2])), safe)
     if node.to.this is _T.UUID and scope.kind(value) is Kind.VARIANT:
         node.set("this", to_text(scope, value))
-    return convert(scope, value, _TARGETS[node.to.this], safe) if node.to.this in _TARGETS else None
+    if node.to.this not in _TARGETS:
+        return None
+    result, digits = convert(scope, value, _TARGETS[node.to.this], safe), node.to.meta.get(PRECISION, "")
+    if digits.isdecimal() and int(digits) < 6:
+        return cast(_CUT(result, 10 ** (6 - int(digits))), _TARGETS[node.to.this])
+    return result
 
 
 def _decimal(precision: int = 38, scale: int = 0) -> str:

@@ -1,34 +1,23 @@
-"""Values of different types that meet in a comparison or in the branches of a choice, and the order of variants."""
+"""Values of different types that meet in a comparison or in the branches of a choice."""
+
+from functools import partial
 
 from sqlglot import exp
 
 from icewake_workers.engine.dialect import moments
-from icewake_workers.engine.dialect.convert import UNQUOTED, convert, to_number, to_text, to_variant
+from icewake_workers.engine.dialect.convert import UNQUOTED, convert, to_number, to_variant
 from icewake_workers.engine.dialect.kinds import EXACT, LOOSE, MOMENTS, NESTED, NUMBERS, Kind, Type
-from icewake_workers.engine.dialect.macros import Macro
-from icewake_workers.engine.dialect.nodes import bare, call, rewrite, typed
+from icewake_workers.engine.dialect.nodes import bare, rewrite, typed
+from icewake_workers.engine.dialect.ordering import SORT_KEY
 from icewake_workers.engine.dialect.rules import Rules
 from icewake_workers.engine.dialect.scope import Scope
 
 RULES = Rules()
 
-# Holds every 64-bit integer, which a double does not.
-_COMPARABLE = "DECIMAL(38,18)"
+_COMPARED_SCALE = 18  # leaves room for every 64-bit integer, which a double would round
+_TEXT_SCALE = 5  # what Snowflake gives to text that must become a number
 _FIRM = (*NUMBERS, *MOMENTS, Kind.BOOLEAN)
 _ORDERINGS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ)
-
-# Variants sort by their type, and then by their value.
-SORT_KEY = Macro(
-    "sort_key(x)",
-    f"""list_transform([x], lambda _v: CASE json_type(_v)
-          WHEN 'BOOLEAN' THEN (0, 0, 0, _v::VARCHAR)
-          WHEN 'VARCHAR' THEN (2, 0, 0, {UNQUOTED}(_v))
-          WHEN 'OBJECT' THEN (3, 0, 0, json_normalize(_v))
-          WHEN 'ARRAY' THEN (4, 0, 0, json_normalize(_v))
-          WHEN 'NULL' THEN (5, 0, 0, '')
-          ELSE CASE WHEN _v IS NOT NULL THEN (1, _v::VARCHAR::DOUBLE, TRY_CAST(_v::VARCHAR AS HUGEINT), '') END
-        END)[1]""",
-)
 
 
 def _firmest(types: list[Type]) -> Type | None:
@@ -37,16 +26,19 @@ def _firmest(types: list[Type]) -> Type | None:
     return next(iter(firm), None)
 
 
+def _as_firm(scope: Scope, firm: Type, scale: int, value: exp.Expr) -> exp.Expr:
+    if firm.kind in NUMBERS:
+        return to_number(scope, value, f"DECIMAL(38,{scale})" if firm.kind in EXACT else "DOUBLE")
+    return convert(scope, value, firm.sql)
+
+
 def _make_comparable(scope: Scope, values: list[exp.Expr]) -> None:
     values = [rewrite(value, moments.instant_of) for value in values] if _are_instants(scope, values) else values
     types = [scope.type(value) for value in values]
     kinds, firm = {it.kind for it in types}, _firmest(types)
     for value, given in zip(values, types, strict=True):
         if firm and given.kind in LOOSE:
-            if firm.kind in NUMBERS:
-                rewrite(value, lambda it: to_number(scope, it, _COMPARABLE if firm.kind in EXACT else "DOUBLE"))
-            else:
-                rewrite(value, lambda it: convert(scope, it, firm.sql))
+            rewrite(value, partial(_as_firm, scope, firm, _COMPARED_SCALE))
         elif Kind.TEXT in kinds and given.kind is Kind.VARIANT:
             rewrite(value, UNQUOTED)
         elif Kind.VARIANT in kinds and given.kind in (Kind.VARIANT, *NESTED):
@@ -58,27 +50,35 @@ def _are_instants(scope: Scope, values: list[exp.Expr]) -> bool:
     return converted > 1 or bool(converted and any(scope.kind(value) is Kind.INSTANT for value in values))
 
 
-@RULES.on(*_ORDERINGS, exp.Between)
+@RULES.on(*_ORDERINGS, exp.Between, exp.In)
 def _comparison(scope: Scope, node: exp.Expr) -> None:
-    values = list(node.iter_expressions())
-    if not any(isinstance(value, exp.Any | exp.All | exp.Tuple) for value in values):
-        _make_comparable(scope, values)
+    left, *others = node.this, *(it for it in node.iter_expressions() if it is not node.this)
+    if others and isinstance(others[0], exp.Any | exp.All):
+        if isinstance(others[0].this, exp.Query):
+            _against_rows(scope, left, others[0].this)
+    elif query := node.args.get("query"):
+        _against_rows(scope, left, query)
+    elif not isinstance(left, exp.Tuple):
+        _make_comparable(scope, [left, *others])
+    elif all(isinstance(it, exp.Tuple) and len(it.expressions) == len(left.expressions) for it in others):
+        for values in zip(*(list(it.expressions) for it in (left, *others)), strict=True):
+            _make_comparable(scope, list(values))
 
 
-@RULES.on(exp.In)
-def _in(scope: Scope, node: exp.In) -> None:
-    if isinstance(node.this, exp.Tuple):
+def _against_rows(scope: Scope, left: exp.Expr, query: exp.Expr) -> None:
+    values = list(left.expressions) if isinstance(left, exp.Tuple) else [left]
+    rows = exp.Subquery(this=(query.this if isinstance(query, exp.Subquery) else query).copy())
+    columns = scope.bind(exp.Select(expressions=[exp.Star()], from_=exp.From(this=rows)))
+    items = [typed(exp.column(f"item{place}"), type_sql) for place, (_, type_sql) in enumerate(columns)]
+    pairs = list(zip(values, items, strict=False))
+    kinds = [{scope.kind(value), scope.kind(item)} for value, item in pairs]
+    if len(values) != len(items) or all(it == {Kind.TEXT} or not it & set(LOOSE) for it in kinds):
         return
-    if not (query := node.args.get("query")):
-        _make_comparable(scope, [node.this, *node.expressions])
-        return
-    left, right = scope.type(node.this), scope.type(query)
-    if left.kind is not right.kind and {left.kind, right.kind} & set(LOOSE):
-        item = typed(exp.column("item"), right.sql)
-        query.set("alias", exp.TableAlias(this=exp.to_identifier("items"), columns=[exp.to_identifier("item")]))
-        select = exp.Select(expressions=[item], from_=exp.From(this=query))
-        node.set("query", exp.Subquery(this=select))
-        _make_comparable(scope, [node.this, item])
+    rows.set("alias", exp.TableAlias(this=exp.to_identifier("items"), columns=[item.this.copy() for item in items]))
+    select = exp.Select(expressions=items, from_=exp.From(this=rows))
+    query.replace(exp.Subquery(this=select) if isinstance(query, exp.Subquery) else select)
+    for pair in pairs:
+        _make_comparable(scope, list(pair))
 
 
 def _make_alike(scope: Scope, values: list[exp.Expr]) -> None:
@@ -86,16 +86,21 @@ def _make_alike(scope: Scope, values: list[exp.Expr]) -> None:
     kinds, firm = {it.kind for it in types}, _firmest(types)
     for value, given in zip(values, types, strict=True):
         if Kind.VARIANT in kinds and not kinds & {Kind.TEXT, *MOMENTS}:
-            rewrite(value, lambda it: to_variant(scope, it))
+            rewrite(value, partial(to_variant, scope))
         elif firm and given.kind in LOOSE:
-            is_number = firm.kind in NUMBERS
-            rewrite(value, (lambda it: to_number(scope, it)) if is_number else lambda it: convert(scope, it, firm.sql))
+            rewrite(value, partial(_as_firm, scope, firm, max(firm.scale, _TEXT_SCALE)))
         elif given.kind is Kind.VARIANT:
-            rewrite(value, lambda it: to_text(scope, it))
+            rewrite(value, UNQUOTED)
 
 
-@RULES.on(exp.Coalesce)
-def _coalesce(scope: Scope, node: exp.Coalesce) -> None:
+@RULES.on(exp.Lag, exp.Lead)
+def _neighbour(scope: Scope, node: exp.Lag | exp.Lead) -> None:
+    if default := node.args.get("default"):
+        _make_alike(scope, [node.this, default])
+
+
+@RULES.on(exp.Coalesce, exp.Greatest, exp.Least)
+def _one_of(scope: Scope, node: exp.Func) -> None:
     _make_alike(scope, [node.this, *node.expressions])
 
 
@@ -130,38 +135,3 @@ def _nullif(scope: Scope, node: exp.Nullif) -> exp.Expr | None:
     same = exp.EQ(this=exp.paren(node.this), expression=exp.paren(node.expression))
     _comparison(scope, same)
     return exp.If(this=same, true=exp.Null(), false=node.this)
-
-
-@RULES.on(exp.Greatest, exp.Least)
-def _extreme(scope: Scope, node: exp.Greatest | exp.Least) -> exp.Expr | None:
-    _make_alike(scope, [node.this, *node.expressions])
-    if scope.kind(node.this) is not Kind.VARIANT:
-        return None
-    for value in [node.this, *node.expressions]:
-        rewrite(value, _KEYED)
-    return call("struct_extract", node, "value")
-
-
-_KEYED = Macro("keyed(x)", f"CASE WHEN x IS NOT NULL THEN {{'key': {SORT_KEY}(x), 'value': x}} END")
-
-
-@RULES.on(exp.Ordered)
-def _sort(scope: Scope, node: exp.Ordered) -> None:
-    key, query = node.this, node.parent.parent if node.parent else None
-    if isinstance(query, exp.Query):  # here a number or an alias means a column of the result
-        if key.is_int:
-            key = _output(scope, query, key.to_py())
-        elif isinstance(key, exp.Column) and not key.table:
-            key = scope.aliases.get(key.name.lower(), key)
-    if scope.kind(key) is Kind.VARIANT:
-        node.set("this", SORT_KEY(key.copy()))
-
-
-def _output(scope: Scope, query: exp.Query, number: int) -> exp.Expr:
-    outputs: list[exp.Expr] = []
-    for output in query.expressions if isinstance(query, exp.Select) else [exp.Star()]:
-        if len(outputs) < number:
-            outputs += (
-                scope.star(output) if output.is_star and not isinstance(output, exp.Query) else [output.unalias()]
-            )
-    return outputs[number - 1] if 0 < number <= len(outputs) else exp.Null()

@@ -1,12 +1,15 @@
 """Snowflake's conversions from one type to another, whether a cast asks for them or an operator."""
 
 import re
+from functools import partial
 
 from sqlglot import exp
 
+from icewake_shared.errors import SqlError
+from icewake_shared.syntax.trees import offset_of
 from icewake_workers.engine.dialect import moments
 from icewake_workers.engine.dialect.kinds import LOOSE, MOMENTS, NESTED, NUMBERS, Kind, named
-from icewake_workers.engine.dialect.macros import FAIL, Macro
+from icewake_workers.engine.dialect.macros import FAIL, Macro, once
 from icewake_workers.engine.dialect.nodes import bare, call, cast, text_of, typed
 from icewake_workers.engine.dialect.scope import Scope
 
@@ -44,8 +47,7 @@ def to_text(scope: Scope, node: exp.Expr) -> exp.Expr:
     if kind is Kind.TEXT:
         return node
     if kind is Kind.VARIANT:
-        is_path = isinstance(node, exp.Anonymous) and node.name == "json_extract"  # so that it is parsed once
-        return typed(call("json_extract_string", *node.expressions), "VARCHAR") if is_path else UNQUOTED(node)
+        return UNQUOTED(node)
     if kind in NESTED:
         node = to_variant(scope, node)
     elif kind in (Kind.TIMESTAMP, Kind.INSTANT):
@@ -95,10 +97,15 @@ def convert(scope: Scope, node: exp.Expr, type_sql: str, safe: bool = False) -> 
     if target in (Kind.TEXT, Kind.VARIANT):
         return (to_text if target is Kind.TEXT else to_variant)(scope, node)
     if source in LOOSE:
-        return _from_text(to_text(scope, node), type_sql, safe, source is Kind.VARIANT)
+        read = partial(_from_text, type_sql, safe, source is Kind.VARIANT)
+        return typed(once(read, to_text(scope, node)), type_sql)
     if source is Kind.FLOAT and target is Kind.INTEGER:
         node = call("round", node)  # a bare cast rounds halves to even
     elif source in NUMBERS and target in MOMENTS:
+        if target in (Kind.DATE, Kind.TIME):
+            raise SqlError(
+                "A number is not a date or a time. Use TO_TIMESTAMP, or text and a format.", offset=offset_of(node)
+            )
         node = moments.FROM_EPOCH(node, 0)
     elif target is Kind.INSTANT:
         node = moments.instant_of(node)
@@ -107,7 +114,7 @@ def convert(scope: Scope, node: exp.Expr, type_sql: str, safe: bool = False) -> 
     return cast(node, type_sql, safe)
 
 
-def _from_text(text: exp.Expr, type_sql: str, safe: bool, was_variant: bool) -> exp.Expr:
+def _from_text(type_sql: str, safe: bool, was_variant: bool, text: exp.Expr) -> exp.Expr:
     target, written = named(type_sql).kind, text_of(text) or ""
     if target is Kind.BINARY:
         return typed(exp.Try(this=call("unhex", text)) if safe else call("unhex", text), "BLOB")

@@ -9,7 +9,7 @@ from icewake_shared.errors import SqlError
 from icewake_shared.syntax.trees import offset_of
 from icewake_workers.engine.dialect import moments
 from icewake_workers.engine.dialect.convert import convert, to_moment
-from icewake_workers.engine.dialect.kinds import MOMENTS, NUMBERS, Kind
+from icewake_workers.engine.dialect.kinds import MOMENTS, NESTED, NUMBERS, Kind
 from icewake_workers.engine.dialect.macros import Macro
 from icewake_workers.engine.dialect.nodes import bare, call, cast, constant, whole_number
 from icewake_workers.engine.dialect.rules import Rules
@@ -21,9 +21,9 @@ RULES = Rules()
 _INTERVAL_PART = re.compile(r"\s*([+-]?\s*\d+)\s*([a-z]*)\s*", re.IGNORECASE)
 _ADD_MONTHS = Macro("plus_months(x, n, size)", "x + to_months((n * size)::INTEGER)")
 _ADD_MICROSECONDS = Macro("plus_microseconds(x, n, size, per)", "x + to_microseconds(n * size // per)")
-_KEEP_MONTH_END = Macro(
-    "keep_month_end(x, moved)",
-    "moved + to_days(CASE WHEN x::DATE = last_day(x) THEN last_day(moved) - moved::DATE ELSE 0 END::INTEGER)",
+_KEEPING_MONTH_END = Macro(
+    "keeping_month_end(x, n)",
+    "CASE WHEN x::DATE = last_day(x) THEN last_day(x + to_months(n)) + x::TIME ELSE x + to_months(n) END",
 )
 _BOUNDARIES = Macro("boundaries(unit, a, b)", "date_diff(unit, date_trunc(unit, a), date_trunc(unit, b))", "BIGINT")
 _NANOSECONDS = Macro("nanoseconds(a, b)", "date_diff('microsecond', a, b)::HUGEINT * 1000")
@@ -48,6 +48,8 @@ _PARTS = {unit: Macro(f"part_{unit}(x)", body, "BIGINT") for unit, body in PARTS
 
 def _clock(scope: Scope, value: exp.Expr) -> exp.Expr:
     """As a plain timestamp, which DuckDB computes with quickly, and without a calendar's help."""
+    if scope.kind(value) in (*NUMBERS, *NESTED, Kind.BOOLEAN):
+        raise SqlError("A date or a time is needed here. Use TO_DATE or TO_TIMESTAMP.", offset=offset_of(value))
     return moments.ON_SOME_DAY(value) if scope.kind(value) is Kind.TIME else convert(scope, value, "TIMESTAMP")
 
 
@@ -86,6 +88,11 @@ def shifted(scope: Scope, node: exp.Binary) -> exp.Expr | None:
             count = int(part[1].replace(" ", "")) * (1 if adds else -1)
             left = _add(scope, unit_of(exp.var(part[2] or "second"), STEPS), exp.convert(count), left)
         return left
+    kinds = {scope.kind(left), scope.kind(right)}
+    if kinds & {Kind.TIMESTAMP, Kind.INSTANT} and kinds <= {*MOMENTS, *NUMBERS}:
+        raise SqlError(
+            "A timestamp takes + and - only with an INTERVAL. Use DATEADD or DATEDIFF.", offset=offset_of(node)
+        )
     if scope.kind(left) is not Kind.DATE:
         return None
     if scope.kind(right) in NUMBERS or (adds and scope.kind(right) is Kind.VARIANT):
@@ -95,8 +102,7 @@ def shifted(scope: Scope, node: exp.Binary) -> exp.Expr | None:
 
 @RULES.function("ADD_MONTHS")
 def _add_months(scope: Scope, value: exp.Expr, count: exp.Expr) -> exp.Expr:
-    clock = _clock(scope, value)
-    return _like(scope, value, _KEEP_MONTH_END(clock.copy(), _add(scope, "month", count, clock)))
+    return _like(scope, value, _KEEPING_MONTH_END(_clock(scope, value), convert(scope, count, "INTEGER")))
 
 
 @RULES.function("DATEDIFF", "TIMEDIFF", "TIMESTAMPDIFF")

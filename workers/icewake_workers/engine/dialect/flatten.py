@@ -15,6 +15,7 @@ from icewake_workers.engine.dialect.scope import Scope, Source
 _ARGUMENTS = ("INPUT", "PATH", "OUTER", "RECURSIVE", "MODE")
 _COLUMNS = ("key", "path", "index", "value", "this")
 _SPLITTERS = ("SPLIT_TO_TABLE", "STRTOK_SPLIT_TO_TABLE")
+NAMES = ("FLATTEN", *_SPLITTERS)
 _ROW_NUMBER = f"{PREFIX}number"
 
 _STEP = Macro(
@@ -68,7 +69,7 @@ def call_in(node: exp.Expr) -> exp.Expr | None:
     inner = node
     while isinstance(inner, exp.Lateral | exp.TableFromRows):
         inner = inner.this
-    is_ours = isinstance(inner, exp.Anonymous) and inner.name.upper() in ("FLATTEN", *_SPLITTERS)
+    is_ours = isinstance(inner, exp.Anonymous) and inner.name.upper() in NAMES
     return inner if is_ours and inner is not node else None
 
 

@@ -10,6 +10,8 @@ from icewake_shared.syntax.trees import offset_of
 Argument = exp.Expr | str | int | None
 # A key of `meta`: the node's type, as DuckDB spells it.
 TYPE = "icewake_type"
+# Another, on a type of time: the digits after the second, as written.
+PRECISION = "icewake_precision"
 # What stands around a call and belongs to it.
 CLAUSES = (exp.Window, exp.WithinGroup, exp.Filter, exp.IgnoreNulls, exp.RespectNulls)
 

@@ -35,6 +35,18 @@ _INSERTED = Macro(
                list_filter({_ENTRIES}(x), lambda _e: _e.key IS DISTINCT FROM k), {ENTRY}(k, v)), false)) END""",
     "JSON",
 )
+_ONLY_OBJECT = Macro(
+    "only_object(x)",
+    f"""CASE WHEN json_type(x) = 'OBJECT' THEN x
+             WHEN json_type(x) != 'NULL' THEN {FAIL}(left(x::VARCHAR, 80) || ' is not an object')::JSON END""",
+    "JSON",
+)
+_ANY_CASE = Macro(
+    "any_case(x, k)",
+    f"""coalesce(list_filter({_ENTRIES}(x), lambda _e: _e.key = k)[1].value,
+                 list_filter({_ENTRIES}(x), lambda _e: lower(_e.key) = lower(k))[1].value)""",
+    "JSON",
+)
 
 
 def _construct(keep_nulls: bool, scope: Scope, *arguments: exp.Expr) -> exp.Expr:
@@ -100,9 +112,6 @@ def _to_object(scope: Scope, value: exp.Expr) -> exp.Expr:
     return _ONLY_OBJECT(to_variant(scope, value))
 
 
-_ONLY_OBJECT = Macro(
-    "only_object(x)",
-    f"""CASE WHEN json_type(x) = 'OBJECT' THEN x
-             WHEN json_type(x) != 'NULL' THEN {FAIL}(left(x::VARCHAR, 80) || ' is not an object')::JSON END""",
-    "JSON",
-)
+@RULES.function("GET_IGNORE_CASE")
+def _get_ignore_case(scope: Scope, value: exp.Expr, key: exp.Expr) -> exp.Expr:
+    return _ANY_CASE(to_variant(scope, value), to_text(scope, key))

@@ -1,4 +1,4 @@
-"""Reaching into things: `v:a.b`, `v[0]`, GET and `$1`. VARIANT values are JSON in DuckDB."""
+"""Reaching into things: `v:a.b`, `v[0]` and GET. VARIANT values are JSON in DuckDB."""
 
 from functools import partial
 
@@ -9,15 +9,16 @@ from icewake_shared.syntax.trees import offset_of
 from icewake_workers.engine.dialect.convert import UNQUOTED, convert, to_text, to_variant
 from icewake_workers.engine.dialect.kinds import NESTED, NUMBERS, Kind
 from icewake_workers.engine.dialect.macros import Macro
-from icewake_workers.engine.dialect.nodes import call, cast, typed
+from icewake_workers.engine.dialect.nodes import call, cast, typed, whole_number
 from icewake_workers.engine.dialect.rules import Rules
 from icewake_workers.engine.dialect.scope import Scope
 
 RULES = Rules()
 
-POINTER = Macro("pointer(name)", "'/' || replace(replace(name, '~', '~0'), '/', '~1')")
-_MEMBER = Macro("member(x, name)", f"json_extract(x, {POINTER}(name))", "JSON")
+_POINTER = Macro("pointer(name)", "'/' || replace(replace(name, '~', '~0'), '/', '~1')")
+_MEMBER = Macro("member(x, name)", f"json_extract(x, {_POINTER}(name))", "JSON")
 _ITEM = Macro("item(x, i)", "json_extract(x, '$[' || nullif(greatest(i, -1), -1) || ']')", "JSON")
+_AT_PATH = Macro("at_path(x, p)", "json_extract(x, CASE WHEN p LIKE '[%' THEN '$' ELSE '$.' END || p)", "JSON")
 _ELEMENT = Macro("element(x, i)", "list_extract(x, greatest(i + 1, 0))")
 _PARSE = Macro("parse_json(x)", "json(nullif(trim(x), ''))", "JSON")
 _TRY_PARSE = Macro("try_parse_json(x)", "json(TRY_CAST(x AS JSON))", "JSON")
@@ -84,9 +85,6 @@ def follow(value: exp.Expr, path: exp.Expr) -> exp.Expr:
     return typed(call("json_extract", value, spelled), "JSON")
 
 
-_AT_PATH = Macro("at_path(x, p)", "json_extract(x, CASE WHEN p LIKE '[%' THEN '$' ELSE '$.' END || p)", "JSON")
-
-
 @RULES.on(exp.ParseJSON)
 def _parse_json(scope: Scope, node: exp.ParseJSON) -> exp.Expr:
     return (_TRY_PARSE if node.args.get("safe") else _PARSE)(to_text(scope, node.this))
@@ -116,7 +114,12 @@ def _is(names: str, scope: Scope, value: exp.Expr) -> exp.Expr:
     return _HAS_TYPE(to_variant(scope, value), names)
 
 
-def _as(names: str, type_sql: str, scope: Scope, value: exp.Expr) -> exp.Expr:
+def _as(names: str, type_sql: str, scope: Scope, value: exp.Expr, *sizes: exp.Expr) -> exp.Expr:
+    if sizes:
+        if not type_sql.startswith("DECIMAL") or len(sizes) > 2:
+            raise SqlError("Only AS_NUMBER takes a precision and a scale.", offset=offset_of(value))
+        precision, scale, *_ = (*(whole_number(size, "A precision or scale") for size in sizes), 0)
+        type_sql = f"DECIMAL({precision},{scale})"
     return convert(scope, _IF_TYPE(to_variant(scope, value), names), type_sql)
 
 
@@ -124,15 +127,3 @@ RULES.function("IS_NULL_VALUE")(partial(_is, "NULL_VALUE"))
 for _name, (_names, _type) in _TESTS.items():
     RULES.function(f"IS_{_name}")(partial(_is, _names))
     RULES.function(f"AS_{_name}")(partial(_as, _names, _type))
-
-
-@RULES.on(exp.Parameter, exp.Column)
-def _by_position(scope: Scope, node: exp.Parameter | exp.Column) -> exp.Expr | None:
-    """`$1` and `t.$1`."""
-    position = node.this if isinstance(node, exp.Column) else node
-    if not isinstance(position, exp.Parameter) or isinstance(node.parent, exp.Column):
-        return None
-    columns = scope.star(exp.Column(this=exp.Star(), table=node.args.get("table")))
-    if not 0 < int(position.name) <= len(columns):
-        raise SqlError(f"There is no column ${position.name}: FROM has {len(columns)}.", offset=offset_of(node))
-    return columns[int(position.name) - 1]

@@ -54,6 +54,7 @@ class Scope:
         self.ctes: dict[str, Source] = {}
         self.sources: list[Source] = []
         self.aliases: dict[str, exp.Expr] = {}
+        self.aggregates: set[str] = set()  # the aliases that hide a column after grouping
 
     def inner(self) -> "Scope":
         return Scope(self._describe, self)

@@ -21,6 +21,8 @@ _REPLACE_NTH = Macro(
          regexp_split_to_array(x, pattern), lambda _p, _i: _p || coalesce(
            CASE WHEN _i = n THEN regexp_replace(_m[_i], pattern, replacement) ELSE _m[_i] END, '')), ''))[1]""",
 )
+_TRIMMED = Macro("trimmed(x)", r"regexp_replace(x::VARCHAR, '\.0+$|(\.\d*?)0+$', '\1')")
+_HASH = Macro("hash(x)", "(md5_number_lower(x::VARCHAR)::HUGEINT - 9223372036854775808)::BIGINT", "BIGINT")
 _DECODED = Macro("decoded(x)", "list_transform([x], lambda _t: TRY(decode(from_base64(_t))))[1]")
 _UNHEXED = Macro("unhexed(x)", "list_transform([x], lambda _t: TRY(decode(unhex(_t))))[1]")
 
@@ -68,3 +70,11 @@ def _try_hex(scope: Scope, text: exp.Expr) -> exp.Expr:
 @RULES.on(exp.ByteLength)
 def _octet_length(scope: Scope, node: exp.ByteLength) -> exp.Expr:
     return call("octet_length" if scope.kind(node.this) is Kind.BINARY else "strlen", node.this)
+
+
+@RULES.function("HASH")
+def _hash(scope: Scope, first: exp.Expr, *more: exp.Expr) -> exp.Expr:
+    """DuckDB's own has no sign, so it overflows an INT, and may change from one release to the next."""
+    values = [it for given in (first, *more) for it in (scope.star(given) if given.is_star else [given])]
+    texts = [_TRIMMED(it) if scope.kind(it) is Kind.DECIMAL else to_text(scope, it) for it in values]
+    return _HASH(call("json_array", *texts))

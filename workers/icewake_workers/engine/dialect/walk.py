@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
-from icewake_workers.engine.dialect import flatten
+from icewake_workers.engine.dialect import flatten, names
 from icewake_workers.engine.dialect.nodes import CLAUSES, cast, has_clause, rewrite, typed
 from icewake_workers.engine.dialect.rules import Key, Rule, Rules
 from icewake_workers.engine.dialect.scope import Scope, Source
@@ -58,6 +58,7 @@ class Translator:
         if clause := select.args.get("from_"):
             self._source(scope, clause.this)
         self._joins(scope, select)
+        scope.aggregates = names.aggregate_aliases(select)
         for output in list(select.expressions):
             self._expression(scope, output)
             if isinstance(output, exp.Alias):
@@ -128,9 +129,9 @@ class Translator:
         element = scope.type(array).element.sql
         if not element:
             rewrite(array, lambda it: cast(it, "JSON[]"))
-        names = {variable.name for variable in function.expressions}
+        variables = {variable.name for variable in function.expressions}
         for name in function.this.find_all(exp.Identifier):
-            if name.name in names and not isinstance(name.parent, exp.Column | exp.PropertyEQ):
+            if name.name in variables and not isinstance(name.parent, exp.Column | exp.PropertyEQ):
                 typed(name, element or "JSON")
         self._expression(scope, function.this)
 

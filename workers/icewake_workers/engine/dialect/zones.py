@@ -1,14 +1,27 @@
-"""Time zones."""
+"""Time zones, and timestamps from their parts."""
+
+from functools import partial
 
 from sqlglot import exp
 
+from icewake_shared.errors import SqlError
 from icewake_workers.engine.dialect.convert import convert, to_text
+from icewake_workers.engine.dialect.macros import Macro
 from icewake_workers.engine.dialect.moments import WALL_CLOCK
 from icewake_workers.engine.dialect.nodes import call, cast, text_of
 from icewake_workers.engine.dialect.rules import Rules
 from icewake_workers.engine.dialect.scope import Scope
 
 RULES = Rules()
+
+# Parts that are out of range carry over, so month 14 is February of the next year.
+_FROM_PARTS = Macro(
+    "from_parts(y, mo, d, h, mi, s, ns)",
+    """make_date(y, 1, 1) + to_months((mo - 1)::INTEGER)
+       + to_microseconds(((((d - 1) * 24 + h) * 60 + mi) * 60 + s) * 1000000 + ns // 1000)""",
+    "TIMESTAMP",
+)
+_DATE_AND_TIME = Macro("date_and_time(d, t)", "d + t", "TIMESTAMP")
 
 
 @RULES.function("CONVERT_TIMEZONE")
@@ -23,3 +36,26 @@ def _convert_timezone(scope: Scope, first: exp.Expr, second: exp.Expr, clock: ex
 @RULES.on(exp.CurrentTimestamp)
 def _now(_: Scope, node: exp.CurrentTimestamp) -> exp.Expr:
     return cast(call("now"), "TIMESTAMP" if node.args.get("sysdate") else "TIMESTAMPTZ")
+
+
+def _from_parts(scope: Scope, *parts: exp.Expr) -> exp.Expr:
+    return _FROM_PARTS(*(convert(scope, part, "BIGINT") for part in parts), *[0] * (7 - len(parts)))
+
+
+@RULES.function("DATE_FROM_PARTS", "DATEFROMPARTS")
+def _date_from_parts(scope: Scope, year: exp.Expr, month: exp.Expr, day: exp.Expr) -> exp.Expr:
+    return cast(_from_parts(scope, year, month, day), "DATE")
+
+
+def _timestamp_from_parts(type_sql: str, scope: Scope, *parts: exp.Expr) -> exp.Expr:
+    if len(parts) == 2:
+        return cast(_DATE_AND_TIME(convert(scope, parts[0], "DATE"), convert(scope, parts[1], "TIME")), type_sql)
+    if len(parts) not in (6, 7, 8):
+        raise SqlError("A timestamp is made of a date and a time, or of six numbers, nanoseconds and a zone.")
+    clock = _from_parts(scope, *parts[:7])
+    return call("timezone", to_text(scope, parts[7]), clock) if parts[7:] else cast(clock, type_sql)
+
+
+for _kind, _type in {"": "TIMESTAMP", "_NTZ": "TIMESTAMP", "_LTZ": "TIMESTAMPTZ", "_TZ": "TIMESTAMPTZ"}.items():
+    _name = f"TIMESTAMP{_kind}_FROM_PARTS"
+    RULES.function(_name, _name.replace("_", ""))(partial(_timestamp_from_parts, _type))

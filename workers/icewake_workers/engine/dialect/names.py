@@ -1,0 +1,68 @@
+"""References to columns that DuckDB would not resolve as Snowflake does."""
+
+from sqlglot import exp
+
+from icewake_shared.errors import SqlError
+from icewake_shared.syntax.trees import offset_of
+from icewake_workers.engine.dialect.nodes import has_clause
+from icewake_workers.engine.dialect.rules import Rules
+from icewake_workers.engine.dialect.scope import Scope
+
+RULES = Rules()
+
+
+@RULES.on(exp.Parameter, exp.Column)
+def _by_position(scope: Scope, node: exp.Parameter | exp.Column) -> exp.Expr | None:
+    """`$1` and `t.$1`."""
+    position = node.this if isinstance(node, exp.Column) else node
+    if not isinstance(position, exp.Parameter) or isinstance(node.parent, exp.Column):
+        return None
+    columns = scope.star(exp.Column(this=exp.Star(), table=node.args.get("table")))
+    if scope.sources and not columns:
+        return exp.Null()  # FROM has an error of its own to tell
+    if not 0 < int(position.name) <= len(columns):
+        raise SqlError(f"There is no column ${position.name}: FROM has {len(columns)}.", offset=offset_of(node))
+    return columns[int(position.name) - 1]
+
+
+@RULES.on(exp.Column)
+def _by_alias(scope: Scope, node: exp.Column) -> exp.Expr | None:
+    """An alias is spelled out where DuckDB would refuse it, or where a column of the same name would hide its type."""
+    name = node.name.lower()
+    meaning = None if node.table or isinstance(node.parent, exp.Star) else scope.aliases.get(name)
+    if meaning is None:
+        return None
+    source = next((source for source in scope.sources if name in source.types), None)
+    if source is None:
+        return exp.paren(meaning) if meaning.find(exp.Subquery) else None
+    clause = node.find_ancestor(exp.Having, exp.Qualify, exp.Order, exp.Select)
+    if isinstance(clause, exp.Select) or _is_aggregated(node):
+        return None
+    if name in scope.aggregates:
+        return exp.paren(meaning)
+    is_plain = isinstance(meaning, exp.Column) and meaning.name.lower() == name
+    if isinstance(clause, exp.Having) and source.name and not is_plain:  # here DuckDB would prefer the alias
+        node.set("table", exp.to_identifier(source.name))
+    return None
+
+
+def aggregate_aliases(select: exp.Select) -> set[str]:
+    """The aliases of aggregates, unless a column of the same name is one that the query groups by."""
+    names = {
+        output.alias.lower()
+        for output in select.expressions
+        if any(it.parent_select is select and _collapses(it) for it in output.find_all(exp.AggFunc))
+    }
+    parts = [*select.expressions, *filter(None, [select.args.get("group")])] if names else []
+    return names - {it.name.lower() for part in parts for it in part.find_all(exp.Column) if not _is_aggregated(it)}
+
+
+def _collapses(call: exp.Expr) -> bool:
+    while call.parent and has_clause(call):
+        call = call.parent
+    return not isinstance(call, exp.Window)
+
+
+def _is_aggregated(node: exp.Expr) -> bool:
+    call = node.find_ancestor(exp.AggFunc, exp.WithinGroup, exp.Filter, exp.Select)
+    return call is not None and not isinstance(call, exp.Select) and _collapses(call)
