@@ -98,3 +98,5 @@ SELECT min(v), max(v), array_agg(v) WITHIN GROUP (ORDER BY v), sum(v), avg(v) FR
 --> 9.5 | 10 | [9.5,10] | 19.5 | 9.75
 SELECT DISTINCT v:a FROM u GROUP BY v:a ORDER BY v:a;
 --> NULL
+SELECT object_agg(k) FROM t;
+--! sql: wrong arguments

@@ -107,11 +107,14 @@ class Sandbox:
 
     def run(self, tree: exp.Expr) -> Answer:
         """Translates the tree in place."""
-        dialect.translate(tree, self._describe)
         try:
+            dialect.translate(tree, self._describe)
             sql = tree.sql("duckdb", identify=True, unsupported_level=ErrorLevel.RAISE)
         except sqlglot_errors.UnsupportedError as error:
             raise UnsupportedError(f"{str(error).replace(' in DuckDB', '').rstrip('.')}.") from None
+        except (sqlglot_errors.ParseError, AttributeError, IndexError) as error:
+            # sqlglot's parser lets some calls through that lack an argument.
+            raise SqlError("A function has the wrong arguments.") from error
         with self._translated(tree):
             relation = self._bind(sql)
             types = relation.types

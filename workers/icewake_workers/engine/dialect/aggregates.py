@@ -102,11 +102,9 @@ def _collected(node: exp.Expr, argument: exp.Expr) -> exp.Expr:
     return with_clauses_of(node, call("list", argument))
 
 
-@RULES.on(exp.ArrayAgg, exp.ArrayUniqueAgg, "ARRAYAGG")
-def _array_agg(scope: Scope, node: exp.Func) -> exp.Expr | None:
-    if isinstance(node, exp.Anonymous) and len(node.expressions) != 1:
-        return None
-    argument = (node.expressions[0] if isinstance(node, exp.Anonymous) else node.this).copy()
+@RULES.on(exp.ArrayAgg, exp.ArrayUniqueAgg)
+def _array_agg(scope: Scope, node: exp.Func) -> exp.Expr:
+    argument = node.this.copy()
     is_variant = scope.kind(_value(argument)) is Kind.VARIANT
     argument = exp.Distinct(expressions=[argument]) if isinstance(node, exp.ArrayUniqueAgg) else argument
     items = PRESENT(_collected(node, argument))

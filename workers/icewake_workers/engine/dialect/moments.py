@@ -9,7 +9,7 @@ from icewake_workers.engine.dialect.kinds import Kind
 from icewake_workers.engine.dialect.macros import Macro
 from icewake_workers.engine.dialect.nodes import bare, call, cast
 
-_DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d(\.\d{1,6})?"
+_DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d(\.\d{1,9})?"
 _PLAIN = {
     Kind.DATE: re.compile(_DAY),
     Kind.TIME: re.compile(_CLOCK),
