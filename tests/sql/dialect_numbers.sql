@@ -113,6 +113,28 @@ UPDATE t SET n = i / 3, z = 5 / 2 WHERE s < 3;
 SELECT n, z FROM t;
 --> 2.33 | 3
 
+-- NUMBER has 38 digits before the point, and still makes room for a fraction that it meets.
+SELECT iff(TRUE, 2.5, i::number), coalesce(n, 1::number), least(1 / 3, 1::number), [1::number, 2.5],
+  lag(i, 1, 2.5) OVER (ORDER BY i), 1::number IN (SELECT 1.4), array_append([1::number], 2.5) FROM t;
+--> 2.5 | 2.33 | 0.333333 | [1.0, 2.5] | 2.5 | false | [1,2.5]
+SELECT 1 / 3 AS x, NULL AS y UNION ALL SELECT 1::number, '2024-01-01'::date UNION ALL SELECT '2.5', NULL ORDER BY x;
+--> 0.333333 | NULL
+--> 1.000000 | 2024-01-01
+--> 2.500000 | NULL
+SELECT 2.5 AS x, 'a' AS y UNION ALL BY NAME SELECT 'b' AS y, 1::number AS x ORDER BY x;
+--> 1.0 | b
+--> 2.5 | a
+SELECT count(*) FROM (SELECT 1::number INTERSECT (SELECT 1.4 LIMIT 1));
+--> 0
+SELECT * FROM VALUES (1 / 3), (1::number);
+--> 0.333333
+--> 1.000000
+SELECT count(*) FROM (SELECT 1::number AS x) JOIN (SELECT 1.4 AS x) USING (x);
+--> 0
+SELECT 1::number = 1.4, 1::number IN (1.4, 2), 1::number BETWEEN 1.2 AND 1.4, CASE 1::number WHEN 1.4 THEN 'x' END,
+  1::number - 0.25, 7::number % 2.5, nullif(1::number, 1.4), 1::number IS DISTINCT FROM 1.4 FROM t;
+--> false | false | false | NULL | 0.75 | 2.0 | 1 | true
+
 -- Aliases, and names that hide other names.
 SELECT avg(k) AS k FROM u HAVING k / 2 < 0.9 ORDER BY k / 2;
 --> 1.666667

@@ -100,3 +100,8 @@ SELECT DISTINCT v:a FROM u GROUP BY v:a ORDER BY v:a;
 --> NULL
 SELECT object_agg(k) FROM t;
 --! sql: wrong arguments
+SELECT v:s FROM t UNION ALL SELECT 'x' ORDER BY 1;
+--> 5
+--> x
+SELECT dateadd(day, 1, x), x:a, x / 2 FROM (SELECT NULL AS x);
+--> NULL | NULL | NULL

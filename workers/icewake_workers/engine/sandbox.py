@@ -111,7 +111,8 @@ class Sandbox:
             dialect.translate(tree, self._describe)
             sql = tree.sql("duckdb", identify=True, unsupported_level=ErrorLevel.RAISE)
         except sqlglot_errors.UnsupportedError as error:
-            raise UnsupportedError(f"{str(error).replace(' in DuckDB', '').rstrip('.')}.") from None
+            first = str(error).partition("\n")[0]
+            raise UnsupportedError(f"{first.replace(' in DuckDB', '').rstrip('.')}.") from None
         except (sqlglot_errors.ParseError, AttributeError, IndexError) as error:
             # sqlglot's parser lets some calls through that lack an argument.
             raise SqlError("A function has the wrong arguments.") from error

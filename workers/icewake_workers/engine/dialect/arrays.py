@@ -6,6 +6,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from icewake_shared.errors import SqlError
+from icewake_workers.engine.dialect.common import differ, keep_scale
 from icewake_workers.engine.dialect.convert import UNQUOTED, convert, to_text, to_variant
 from icewake_workers.engine.dialect.kinds import Kind, Type
 from icewake_workers.engine.dialect.macros import Macro
@@ -84,7 +85,10 @@ def _items(scope: Scope, array: exp.Expr) -> exp.Expr:
 def _literal(scope: Scope, node: exp.Array) -> exp.Expr | None:
     if isinstance(node.parent, exp.ToVariant | exp.Cast | exp.VarMap | exp.Map):
         return None
-    return None if _agree([scope.type(item) for item in node.expressions]) else to_variant(scope, node)
+    if not _agree([scope.type(item) for item in node.expressions]):
+        return to_variant(scope, node)
+    keep_scale(scope, list(node.expressions))
+    return None
 
 
 def _define(name: str, signature: str, body: str, gives_array: bool) -> None:
@@ -97,6 +101,7 @@ def _define(name: str, signature: str, body: str, gives_array: bool) -> None:
         arrays = [scope.type(it) for role, it in given if role in "ab"]
         values = [scope.type(it) for role, it in given if role == "v"]
         stays_typed = all(it.kind is Kind.LIST for it in arrays) and _agree([it.element for it in arrays] + values)
+        stays_typed = stays_typed and not differ([it.element for it in arrays] + values)
         conversions: dict[str, Callable[[Scope, exp.Expr], exp.Expr]] = (
             {} if stays_typed else {"a": _items, "b": _items, "v": to_variant}
         )

@@ -55,7 +55,8 @@ _SPELLINGS = {
 class Type(NamedTuple):
     sql: str
     kind: Kind
-    scale: int
+    precision: int = 0
+    scale: int = 0
 
     @property
     def element(self) -> "Type":
@@ -65,4 +66,4 @@ class Type(NamedTuple):
 @lru_cache(maxsize=1024)
 def named(sql: str) -> Type:
     kind = next((kind for kind, pattern in _SPELLINGS.items() if re.fullmatch(pattern, sql, re.DOTALL)), Kind.OTHER)
-    return Type(sql, kind, int(sql.partition(",")[2][:-1]) if kind is Kind.DECIMAL else 0)
+    return Type(sql, kind, *map(int, re.findall(r"\d+", sql) if kind is Kind.DECIMAL else ()))

@@ -4,6 +4,7 @@ Types are found only when a rule asks. DuckDB binds one step at a time, with emp
 what is already known, so the work grows with the size of the query and no row is read.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from icewake_workers.engine.dialect.nodes import TYPE, bare, has_clause, typed
 Columns = list[tuple[str, str]]  # names and types
 Describe = Callable[[str], Columns]  # a query's columns, or none if it does not bind
 
+_FRACTION = re.compile(r"\d{1,18}\.(\d{1,18})")
 _CONDITIONS = (exp.Predicate, exp.And, exp.Or, exp.Not, exp.Boolean)
 
 
@@ -157,6 +159,8 @@ def _literal_type(node: exp.Expr) -> str | None:
         return "BOOLEAN" if isinstance(node, exp.Boolean) else '"NULL"'
     if node.is_string:
         return "VARCHAR"
+    if isinstance(node, exp.Literal) and (digits := _FRACTION.fullmatch(node.name)):
+        return f"DECIMAL({len(node.name) - 1},{len(digits[1])})"
     return "INTEGER" if node.is_int and abs(node.to_py()) < 2**31 else None
 
 

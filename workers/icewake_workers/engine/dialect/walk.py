@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
-from icewake_workers.engine.dialect import flatten, names
+from icewake_workers.engine.dialect import flatten, names, rows
 from icewake_workers.engine.dialect.nodes import CLAUSES, cast, has_clause, rewrite, typed
 from icewake_workers.engine.dialect.rules import Key, Rule, Rules
 from icewake_workers.engine.dialect.scope import Scope, Source
@@ -30,25 +30,31 @@ class Translator:
             self._compound(scope, query)
         else:
             self._parts(scope, query)
+            if isinstance(query, exp.Values):
+                rows.align_values(scope, query)
 
     def _ctes(self, scope: Scope, query: exp.Expr) -> None:
         clause = query.args.get("with_")
         for cte in clause.expressions if clause else ():
             name, before = cte.alias.lower(), scope.so_far()
             own = before.inner()
-            if clause and clause.args.get("recursive") and isinstance(cte.this, exp.Union):
+            if _is_recursive(cte):
                 own.ctes[name] = _Named(cte, before, cte.this.left)
             self.query(own, cte.this)
             scope.ctes[name] = own.ctes.get(name) or _Named(cte, before, cte.this)
 
     def _compound(self, scope: Scope, query: exp.Expr) -> None:
-        arms = [query.args[key] for key in ("expression", "this") if query.args.get(key)]
-        while arms:  # a loop, as a UNION may have a thousand arms
-            arm = arms.pop()
-            if isinstance(arm, exp.SetOperation) and not arm.args.get("with_"):
-                arms += [arm.right, arm.left]
+        arms, pending = [], [query.args[key] for key in ("expression", "this") if query.args.get(key)]
+        while pending:  # a loop, as a UNION may have a thousand arms
+            arm = pending.pop()
+            if isinstance(arm, exp.SetOperation) and not arm.args.get("with_") and _by_name(arm) == _by_name(query):
+                pending += [arm.right, arm.left]
             else:
                 self.query(scope, arm)
+                arms.append(arm)
+        # In a recursive query, the first arm alone gives the types.
+        if len(arms) > 1 and not (isinstance(query.parent, exp.CTE) and _is_recursive(query.parent)):
+            rows.align_arms(scope, arms, _by_name(query))
         if order := query.args.get("order"):
             result = exp.Subquery(this=query.this.copy())
             scope.sources.append(Source("", scope.so_far(), result))
@@ -82,6 +88,8 @@ class Translator:
                 self.query(before, node.this)
             else:
                 self._parts(before, node, "joins", "laterals", "pivots")
+            if isinstance(node, exp.Values):
+                rows.align_values(before, node)
             node = flatten.expand(scope, node)
             pivots = node.args.get("pivots") or ()
             for pivot in pivots:
@@ -134,6 +142,16 @@ class Translator:
             if name.name in variables and not isinstance(name.parent, exp.Column | exp.PropertyEQ):
                 typed(name, element or "JSON")
         self._expression(scope, function.this)
+
+
+def _by_name(query: exp.Expr) -> bool:
+    return bool(query.args.get("by_name"))
+
+
+def _is_recursive(cte: exp.CTE) -> bool:
+    if not (cte.parent and cte.parent.args.get("recursive") and isinstance(cte.this, exp.Union)):
+        return False
+    return any(table.name.lower() == cte.alias.lower() for table in cte.this.right.find_all(exp.Table))
 
 
 class _Named(Source):
