@@ -9,10 +9,10 @@ import pytest
 
 import icewake
 from icewake.cli.processes import free_port
-from icewake_shared.model.task import TaskEdits
 from icewake_shared.state.records import State
 from icewake_shared.state.redis import RedisStore
 from icewake_shared.state.store import Change
+from tests.state.tally import Tally
 from tests.state.test_store_contract import increment
 
 
@@ -74,7 +74,7 @@ def test_a_commit_whose_reply_is_lost_is_applied_once(through):
     relay, state = through("reply")
     with relay:
         state.transact(increment)
-        assert state.get(TaskEdits, TaskEdits.KEY).count == 1
+        assert state.get(Tally, Tally.KEY).count == 1
 
 
 def test_a_commit_that_was_given_up_cannot_land_later(through):

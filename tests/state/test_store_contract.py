@@ -5,11 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import icewake
-from icewake_shared.model.task import TaskEdits, Warehouse
+from icewake_shared.model.task import Warehouse
 from icewake_shared.settings import load_settings
 from icewake_shared.state.location import open_state
 from icewake_shared.state.records import State
 from icewake_shared.state.store import Change, Span
+from tests.state.tally import Tally
 
 
 @pytest.fixture
@@ -63,28 +64,28 @@ def test_ranges(state, key, span, members):
 
 
 def increment(tx):
-    edits = tx.get(TaskEdits, TaskEdits.KEY) or TaskEdits()
-    tx.put(edits.replace(count=edits.count + 1))
+    tally = tx.get(Tally, Tally.KEY) or Tally()
+    tx.put(tally.replace(count=tally.count + 1))
 
 
 def test_no_update_is_lost_between_connections(connect):
     states = [connect() for _ in range(4)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda number: states[number % 4].transact(increment), range(200)))
-    assert states[0].get(TaskEdits, TaskEdits.KEY).count == 200
+    assert states[0].get(Tally, Tally.KEY).count == 200
 
 
 def test_an_error_from_a_torn_view_is_retried(state):
     seen = []
 
     def work(tx):
-        seen.append(tx.get(TaskEdits, TaskEdits.KEY))
+        seen.append(tx.get(Tally, Tally.KEY))
         if seen[-1] is None:
             state.transact(increment)
             raise icewake.NotFoundError("not yet")
 
     state.transact(work)
-    assert seen == [None, TaskEdits(count=1)]
+    assert seen == [None, Tally(count=1)]
 
 
 def test_tenants_do_not_see_each_other(state):
