@@ -33,6 +33,7 @@ class TriggerDelay(NamedTuple):
     poll_seconds: float
     bare_seconds: float
     median_seconds: float
+    ninth_decile_seconds: float
     worst_seconds: float
 
     @property
@@ -119,12 +120,11 @@ def trigger_delay(commits: int = 30, idle_tasks: int = 0) -> TriggerDelay:
             time.sleep(rng.uniform(0, poll))
             session.sql("INSERT INTO served.source VALUES (1)")
             committed = time.time()
-            ended = "SELECT completed_time FROM task_runs WHERE state = 'SUCCEEDED' AND completed_time > ?::timestamptz"
-            since = time.strftime("%F %T", time.gmtime(committed)) + f"{committed % 1:.6f}"[1:]
             while time.time() < committed + 60:
                 time.sleep(3 * poll)  # asking takes a core from the run
-                if rows := session.sql(ended, [since]).fetchall():
-                    return float(rows[0][0].timestamp() - committed)
+                ((ended,),) = session.sql("SELECT max(completed_time) FROM task_runs WHERE state = 'SUCCEEDED'")
+                if ended and ended.timestamp() > committed:
+                    return float(ended.timestamp() - committed)
             raise TimeoutError("The triggered task did not run.")
 
         command = [sys.executable, "-m", "icewake", "--home", home, "serve", "--port", "0"]
@@ -134,7 +134,13 @@ def trigger_delay(commits: int = 30, idle_tasks: int = 0) -> TriggerDelay:
             finally:
                 server.terminate()
     bares, delays = zip(*pairs, strict=True)
-    return TriggerDelay(poll, statistics.median(bares), statistics.median(delays), max(delays))
+    return TriggerDelay(
+        poll,
+        statistics.median(bares),
+        statistics.median(delays),
+        statistics.quantiles(delays, n=10, method="inclusive")[-1],
+        max(delays),
+    )
 
 
 def _mesh_parents(n: int, size: int) -> list[int]:
@@ -183,7 +189,8 @@ def _print_trigger_delay() -> None:
         delay = trigger_delay(idle_tasks=idle_tasks)
         print(
             f"From a commit to its result, beside {idle_tasks:,} idle tasks: "
-            f"median {delay.median_seconds * 1000:.0f} ms, worst {delay.worst_seconds * 1000:.0f} ms; "
+            f"median {delay.median_seconds * 1000:.0f} ms, 9 in 10 within {delay.ninth_decile_seconds * 1000:.0f} ms, "
+            f"worst {delay.worst_seconds * 1000:.0f} ms; "
             f"the poll interval + 2x the bare statement is {delay.target_seconds * 1000:.0f} ms"
         )
 

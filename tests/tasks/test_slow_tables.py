@@ -61,7 +61,6 @@ def triggered(lake, *tables):
 
 def test_more_hung_tables_than_threads_delay_no_gate_child_or_rescue(lake, catalog, state, monkeypatch):
     monkeypatch.setattr(errands, "ANSWER_SECONDS", 3600)
-    monkeypatch.setattr(errands, "_THREADS", 2)
     slow = ["slow0", "slow1", "slow2"]
     triggered(lake, *slow, "well")
     lake.sql("""

@@ -15,12 +15,15 @@ from typing import Any, TypeVar
 
 from icewake_shared.errors import StorageError
 from icewake_shared.names import TableName
+from icewake_workers.lake.catalogs import HOME_CATALOG
 
 T = TypeVar("T")
 
 ANSWER_SECONDS = 30
 MAX_HUNG_PER_TABLE = 3
-_THREADS = 8  # besides those that a slow errand holds
+# Besides those that a slow errand holds. The home's own catalog has no network to wait for, so more would only contend.
+_THREADS = 8
+_THREADS_AT_HOME = 2
 _SLOW_SECONDS = 0.1
 
 
@@ -95,7 +98,8 @@ class Errands:
                 errand.began = None
                 self._results.put((errand, _no_answer(errand.table)))
         brisk = sum(now - since < _SLOW_SECONDS for since in list(self._busy_since.values()))
-        for _ in range(min(len(self._queued), _THREADS - brisk)):
+        wanted = _THREADS_AT_HOME if all(table.catalog == HOME_CATALOG for table in self._out) else _THREADS
+        for _ in range(min(len(self._queued), wanted - brisk)):
             thread = threading.Thread(target=self._work, name="icewake-errand", daemon=True)
             self._busy_since[thread] = now
             thread.start()

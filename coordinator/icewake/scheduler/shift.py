@@ -55,9 +55,9 @@ class Shift:
         moved = self._dispatcher.run_once(None, graph_ids)
         # A run that has just been offered may be short, so the next look comes soon.
         self._pause = _SHORTEST_PAUSE_SECONDS if moved else min(self._pause * 1.3, _LONGEST_PAUSE_SECONDS)
-        if self._collect(min(self._pause, seconds)):
-            while self._collect(0):
-                pass
+        known, patience = len(self.touched), min(self._pause, seconds)
+        while self._collect(patience) and len(self.touched) == known:  # a graph that starts is offered at once
+            patience = 0
 
     def hand_over(self, graph_ids: Collection[str]) -> None:
         """Until every gate has answered, and the workers have been offered what is ready in the graph runs."""

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import ClassVar, TypeVar
 
 from icewake_shared.errors import ConfigError, ConflictError, IcewakeError, StateError
-from icewake_shared.model.record import Record
+from icewake_shared.model.record import NamedRecord, Record
 from icewake_shared.state.store import Change, Span, Store
 
 log = logging.getLogger(__name__)
@@ -19,6 +19,7 @@ T = TypeVar("T")
 ALL = "all"
 EVERYTHING = Span()
 _CONTENTION_SECONDS = 30
+_LONGEST_KEPT_TEXT = 4000
 
 
 def key_prefix(tenant: str) -> str:
@@ -128,7 +129,7 @@ class Transaction:
             for full in unread:
                 text = values[full]
                 try:
-                    self._records[full] = None if text is None else cls.decode(full_keys[full], text)
+                    self._records[full] = None if text is None else _decode(cls, full_keys[full], text)
                 except StateError as error:
                     self._records[full] = UnreadableError(error.message)
             self._change.expected.update(values)
@@ -174,6 +175,17 @@ class Transaction:
         full = self.state.record_key(cls, key)
         self._records[full] = record
         self._change.values[full] = None if record is None else record.model_dump_json()
+
+
+def _decode(cls: type[Record], key: str, text: str) -> Record:
+    """Each scheduler pass reads the same tasks and streams again, and few of them have changed."""
+    is_kept = issubclass(cls, NamedRecord) and len(text) <= _LONGEST_KEPT_TEXT
+    return _decode_once(cls, key, text) if is_kept else cls.decode(key, text)
+
+
+@lru_cache(maxsize=10_000)
+def _decode_once(cls: type[Record], key: str, text: str) -> Record:
+    return cls.decode(key, text)
 
 
 @lru_cache(maxsize=1000)

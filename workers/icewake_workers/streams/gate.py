@@ -133,7 +133,7 @@ def read_all(context: Context, streams: Sequence[Stream]) -> dict[str, Reading |
             readings[stream.key] = error
             continue
         try:
-            found = has_data(context, stream)
+            found = has_data(context, stream)  # it may load the table anew
             readings[stream.key] = Reading(found, (stream.id, stream.order, load_source(context, stream).head))
         except Exception as error:
             readings[stream.key] = error
