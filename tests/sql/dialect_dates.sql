@@ -97,6 +97,11 @@ SELECT max(s)::date, try_to_date(min(s)), (SELECT s FROM t)::date FROM t;
 --> 2024-02-29 | 2024-02-29 | 2024-02-29
 SELECT d < s, d = '01/31/2024', v:day > d, ts BETWEEN d AND '2024-12-31', tz > ts, coalesce(v:none, d) FROM t;
 --> true | true | true | true | true | 2024-01-31
+SELECT try_to_timestamp_tz(s, 'TZH:TZM YYYY-MM-DD') FROM t;
+--! unsupported: an offset must end it
+SELECT to_timestamp_tz('2024-01-01T10:00:00.5-0800', 'YYYY-MM-DD"T"HH24:MI:SS.FFTZHTZM'), time_from_parts(25, 61, 0),
+  to_char(d, '') = '' FROM t;
+--> 2024-01-01 18:00:00.500000+00:00 | 02:01:00 | true
 
 -- To text.
 SELECT to_char(d, 'YYYYMMDD'), to_varchar(ts, 'dd/mm/yy hh24:mi:ss.ff3'), to_char(ts, 'DY, DD MON YYYY HH12:MI AM'),

@@ -96,6 +96,8 @@ SELECT to_char(0, '">"B9,999.0"<"'), to_char(3987, '">"B9,999.0"<"'), to_char(-1
 --> >      .0< | > 3,987.0< | -0,012.391
 SELECT to_char(i, 'FM000'), to_char(n * 1000, 'FM$999,999.00'), to_char(-f, '9.99MI'), to_varchar(i, '">"999') FROM t;
 --> 007 | $10,250.00 | 2.5 - | >   7
+SELECT to_char(1234.5, 'FM9G999D00') FROM t;
+--> 1,234.50
 SELECT to_char(i, '9.9EEEE') FROM t;
 --! unsupported: number format
 SELECT to_char(i, s) FROM t;

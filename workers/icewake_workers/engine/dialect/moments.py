@@ -5,6 +5,7 @@ from functools import reduce
 
 from sqlglot import exp
 
+from icewake_shared.errors import UnsupportedError
 from icewake_workers.engine.dialect.kinds import Kind
 from icewake_workers.engine.dialect.macros import Macro
 from icewake_workers.engine.dialect.nodes import bare, call, cast
@@ -99,6 +100,8 @@ def parse(text: exp.Expr, kind: Kind, model: str = "AUTO") -> exp.Expr:
     else:
         pieces = _PIECE.findall(model)
         has_offset = any(piece.upper() in _OFFSETS for piece in pieces)
+        if has_offset and not (pieces[-1].upper() in _OFFSETS and ":MI" in model.upper()):
+            raise UnsupportedError(f"The format '{model[:80]}' is not supported: an offset must end it, after HH24:MI.")
         pattern = "".join(_directive(piece) for piece in pieces if piece.upper() not in _OFFSETS).strip()
         # The fraction may have nine digits, or be missing.
         patterns = dict.fromkeys([pattern, pattern.replace(".%n", "")])
@@ -145,5 +148,5 @@ def formatted(node: exp.Expr, kind: Kind, model: str) -> exp.Expr:
             pattern = ""
         else:
             pattern += _directive(piece)
-    parts += [call("strftime", moment, pattern)] if pattern or not parts else []
-    return _joined(parts)
+    parts += [call("strftime", moment, pattern)] if pattern else []
+    return _joined(parts or [exp.Literal.string("")])
