@@ -105,6 +105,7 @@ def test_retries_return_values_the_finalizer_and_retry_last(lake):
     assert runs(lake, "name, state, attempt_number", "name IN ('c', 'd')") == [
         ("c", "FAILED", 1),
         ("c", "FAILED", 2),
+        ("d", "SKIPPED", 1),
     ]
     lake.sql("CREATE TABLE later (id INT); EXECUTE TASK k RETRY LAST")
     assert ids(lake) == [7, 8, 9, 9]

@@ -18,6 +18,7 @@ SELECT * FROM etl.log ORDER BY 1;
 SELECT name, state, error_code, rows_written, scheduled_from FROM task_runs ORDER BY name;
 --> a | SUCCEEDED | NULL | 1 | EXECUTE_TASK
 --> b | SUCCEEDED | NULL | 2 | EXECUTE_TASK
+--> below | SKIPPED | upstream_skipped | 0 | EXECUTE_TASK
 --> closed | SKIPPED | condition | 0 | EXECUTE_TASK
 --> last | SUCCEEDED | NULL | 1 | EXECUTE_TASK
 --> off | SKIPPED | suspended | 0 | EXECUTE_TASK
@@ -33,8 +34,8 @@ EXECUTE TASK broken;
 --! task_failed: public.missing does not exist
 SELECT name, error_code FROM TABLE(INFORMATION_SCHEMA.TASK_HISTORY(ERROR_ONLY => TRUE));
 --> broken | not_found
-SELECT count(*) FROM task_runs WHERE name = 'after_broken';
---> 0
+SELECT state, error_code, error_message FROM task_runs WHERE name = 'after_broken';
+--> SKIPPED | upstream_failed | It comes after public.broken, which failed.
 
 CREATE TASK etl.twice AS BEGIN
   INSERT INTO log VALUES ('never');

@@ -23,6 +23,7 @@ SELECT * FROM log;
 SELECT name, state, attempt_number, return_value FROM task_runs ORDER BY name, completed_time;
 --> a | FAILED | 1 | NULL
 --> a | SUCCEEDED | 2 | it's done
+--> b | SKIPPED | 1 | NULL
 --> b | SUCCEEDED | 1 | NULL
 --> fin | SUCCEEDED | 1 | NULL
 --> fin | SUCCEEDED | 1 | NULL

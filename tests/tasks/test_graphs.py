@@ -39,11 +39,10 @@ def test_a_random_graph_and_its_retry_run_what_the_rules_say(session, seed):
 
     with suppress(icewake.TaskFailedError):
         session.sql("EXECUTE TASK t0")
-    assert dict.fromkeys(expected(failing=True), "SKIPPED") | dict(history(session)) == expected(failing=True)
+    assert sorted(history(session)) == sorted(expected(failing=True).items())
     if "FAILED" in expected(failing=True).values():
         session.sql("CREATE TASK later AS SELECT 1; EXECUTE TASK t0 RETRY LAST")
-    last = dict(session.sql("SELECT name, state FROM task_runs ORDER BY completed_time"))
-    assert dict.fromkeys(expected(failing=False), "SKIPPED") | last == expected(failing=False)
+    assert dict(session.sql("SELECT name, state FROM task_runs ORDER BY completed_time")) == expected(failing=False)
     ran = history(session, "name, query_start_time, completed_time", "state = 'SUCCEEDED'")
     ended = {name: end for name, _, end in ran}
     assert len(ended) == len(ran)

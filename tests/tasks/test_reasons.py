@@ -34,6 +34,30 @@ def upcoming(lake):
     ).fetchall()
 
 
+def test_every_task_that_a_graph_run_did_not_reach_has_a_row_that_names_the_cause(lake, state):
+    lake.sql("""
+        CREATE TASK k AS SELECT 1;
+        CREATE TASK bad AFTER k AS SELECT 1 / 0; CREATE TASK shut AFTER k WHEN FALSE AS SELECT 1;
+        CREATE TASK off AFTER k AS SELECT 1; ALTER TASK off SUSPEND;
+        CREATE TASK a AFTER bad AS SELECT 1; CREATE TASK b AFTER a, shut, off AS SELECT 1;
+        CREATE TASK c AFTER shut, k AS SELECT 1; CREATE TASK d AFTER off AS SELECT 1;
+        CREATE TASK e AFTER off, k AS SELECT 1; EXECUTE TASK k ASYNC""")
+    lake.tasks.tick()
+    assert history(lake, "name, state, error_code, error_message", "length(name) = 1 AND name <> 'k'") == [
+        ("a", "SKIPPED", "upstream_failed", "It comes after public.bad, which failed."),
+        ("b", "SKIPPED", "upstream_failed", "It comes after public.bad, which failed."),
+        ("c", "SKIPPED", "upstream_skipped", "It comes after public.shut, whose WHEN condition was not true."),
+        ("d", "SKIPPED", "upstream_suspended", "It comes after public.off, which is suspended."),
+        ("e", "SUCCEEDED", None, None),
+    ]
+    taken_by_a_worker(lake, state)
+    lake.sql("SELECT SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS('k')")
+    assert described(lake, "last_run_state", "last_run_message", name="e") == (
+        "SKIPPED",
+        "It comes after public.k, which was cancelled.",
+    )
+
+
 def test_a_task_says_what_holds_it_back_until_nothing_does(lake, state):
     lake.sql("CREATE TASK k SCHEDULE = '1 HOUR' WHEN FALSE AS SELECT 1; CREATE TASK p AFTER k AS SELECT 1")
     lake.sql("CREATE TASK c AFTER p AS SELECT 1")

@@ -135,6 +135,8 @@ def _new_graph(graph_id: str, root: ObjectName, first: Task, origin: Origin, sch
 
 def _finalize(tx: Transaction, graph: GraphRun) -> GraphRun:
     everyone = members.of(tx, graph)
+    for member, outcome in members.unreached(everyone):
+        history.record_end(tx, new_run(graph, member.task), outcome)
     finalizers = [member for member in everyone if member.task.finalizes == graph.first]
     return _start_all(tx, graph.replace(finalized=True), finalizers)
 

@@ -1,12 +1,20 @@
-"""The tasks of one graph run: which wait for which."""
+"""The tasks of one graph run: which wait for which, and why some were never reached."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from icewake_shared.model.graph import Join, Member
-from icewake_shared.model.run import GraphRun, Origin, RunState
+from icewake_shared.model.run import GraphRun, Origin, Outcome, RunState
 from icewake_shared.model.task import Task, TaskState
 from icewake_shared.state.records import Transaction
+
+# What is said of a task above, by the error code of those below it. The first that applies is the one given.
+_CAUSES = {
+    "upstream_failed": "which failed",
+    "upstream_cancelled": "which was cancelled",
+    "upstream_skipped": "whose WHEN condition was not true",
+    "upstream_suspended": "which is suspended",
+}
 
 
 def enrol(tx: Transaction, graph: GraphRun, tasks: Sequence[Task]) -> GraphRun:
@@ -69,6 +77,30 @@ def no_longer_held(members: Sequence[Member]) -> list[Member]:
     awaited = _awaited(members)
     reached = {key for member in members if member.ended is RunState.SUCCEEDED for key in member.children}
     return [it for it in members if not it.ended and it.task_key in reached and not awaited[it.task_key]]
+
+
+def unreached(members: Sequence[Member]) -> Iterator[tuple[Member, Outcome]]:
+    """Once no run is open: the tasks that had none, each with the task above it that is the cause."""
+    left = {member.task_key: member for member in members if member.ended is None}
+    awaited = _awaited(members)
+    for code, words in _CAUSES.items():
+        for cause in (member for member in members if _code_below(member) == code):
+            reason = f"It comes after {cause.task.name}, {words}."
+            below = [cause]
+            for parent in below:
+                for key in parent.children:
+                    # A suspended parent stops only a child that has no resumed one.
+                    if key in left and (parent.takes_part or not awaited[key]):
+                        below.append(left.pop(key))
+                        yield below[-1], Outcome(state=RunState.SKIPPED, error_code=code, error_message=reason)
+
+
+def _code_below(member: Member) -> str | None:
+    if member.ended is RunState.SKIPPED:
+        return "upstream_skipped" if member.takes_part else "upstream_suspended"
+    if member.ended is RunState.CANCELLED:
+        return "upstream_cancelled"
+    return "upstream_failed" if member.unfinished else None
 
 
 def _awaited(members: Sequence[Member]) -> Counter[str]:
