@@ -57,7 +57,7 @@ class Activity:
                 tuple(name.name for name, state in states.items() if state is wanted)
                 for wanted in (RunState.EXECUTING, RunState.SCHEDULED)
             )
-            return Running(sum(state.final for state in states.values()), len(graph.tasks), executing, waiting)
+            return Running(sum(state.final for state in states.values()), graph.size, executing, waiting)
         stats = self._executor.stats
         return Reading(stats.units_done, stats.units, len(stats.reads.paths), stats.reads.bytes)
 

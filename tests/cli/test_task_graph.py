@@ -31,7 +31,7 @@ def test_a_graph_with_a_join_a_finalizer_and_a_failure(session, capsys):
         "root · suspended · schedule 5 MINUTES · when SYSTEM$STREAM_HAS_DATA('s') OR 1 = 1 · SUCCEEDED (time)",
         "├─ a · started · SUCCEEDED (time)",
         "│  └─ c · suspended · also after root · SUCCEEDED (time)",
-        "│  └─ after_b · suspended",
+        "│  └─ after_b · suspended · SKIPPED (time)",
         "└─ bye · suspended · finalizer · SUCCEEDED (time)",
     ]
     assert drawn(session, capsys, "C") == drawn(session, capsys, "public.bye") == lines[2:]

@@ -129,10 +129,5 @@ class GraphRun(IdentifiedRecord):
     finalized: bool = False
     retries: int = 0
 
-    @property
-    def tasks(self) -> range:
-        """One number for each member."""
-        return range(self.size)
-
     def indexes(self) -> dict[str, float]:
         return {} if self.open_runs else {self.QUEUED: self.scheduled_time}

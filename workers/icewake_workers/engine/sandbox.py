@@ -161,7 +161,10 @@ class Sandbox:
             return call()
         # A Ctrl-C while the pool starts its thread makes the pool lose track of it, so that must not be a real call.
         self._helper.submit(lambda: None).result()
-        return self._helper.submit(call).result()
+        outcome = self._helper.submit(call)
+        while wait([outcome], timeout=0.2).not_done:  # a signal that comes just before a wait does not end it
+            pass
+        return outcome.result()
 
     @contextmanager
     def _translated(self, tree: exp.Expr) -> Iterator[None]:
