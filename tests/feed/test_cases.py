@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 import pyarrow as pa
 import pytest
@@ -157,3 +158,14 @@ def test_paging_through_a_large_commit_reads_it_once_in_any_memory(home, monkeyp
             )
     assert [page.stats["files_read"] for page in pages] == [2, 0, 2, 0]
     assert [row for page in pages for row in page] == [(n, f"{'x' * 50}{n}") for n in range(1, 100_001)]
+
+
+def test_a_version_does_not_end_before_it_began_when_a_clock_steps_back_between_readings(session, monkeypatch):
+    session.sql("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1); SELECT icewake.tag('read')")
+    ((began,),) = session.sql("SELECT valid_from FROM icewake.scd2_changes('t', since => 'beginning')")
+    now = time.time
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: now() - 30)
+        table(session).delete()
+    ends = session.sql("SELECT DISTINCT valid_to FROM icewake.scd2_changes('t', since => 'tag:read')")
+    assert ends.fetchall() == [(began,)]

@@ -14,7 +14,8 @@ from icewake_workers.delta.columns import ACTION, IS_UPDATE
 from icewake_workers.delta.net import codes_of
 from icewake_workers.delta.regroup import regroup
 from icewake_workers.feed.changes import by_place, named_key
-from icewake_workers.feed.walk import Step
+from icewake_workers.feed.places import Entry
+from icewake_workers.feed.walk import Step, entries_of
 from icewake_workers.feed.window import Window
 from icewake_workers.lake.arrow import Indices, Mask, arrow_schema, follow, path_to, to_mask
 from icewake_workers.lake.spool import Spool
@@ -48,6 +49,7 @@ class Versions:
             self._steps and self._steps[-1].before.partial and len(self._steps) > 1
         ):
             raise SqlError("This place is in the middle of a commit. Use one between commits, such as a tag.")
+        self._moments = _moments(self.table, self._steps)
         self.schema = pa.schema([*arrow_schema(self.table.schema.fields), *_OWN])
         self.end = window.reached.with_cursors([(self.table, step.after) for step in self._steps[-1:]])
 
@@ -70,8 +72,7 @@ class Versions:
         content, steps = events.columns[:-3], events[_STEP].to_numpy()
         inserted = to_mask(pc.equal(events[ACTION], "INSERT"))
         closer = _closers(codes_of(content), steps, inserted)
-        # Clocks may step back between commits, and a version must not end before it begins.
-        moments = np.maximum.accumulate([step.visible_ms for step in self._steps])[steps] * 1000
+        moments = self._moments[steps]
         opened, gone = np.flatnonzero(inserted), np.flatnonzero(~inserted & ~to_mask(events[IS_UPDATE]))
         older = np.setdiff1d(np.flatnonzero(~inserted), closer[opened])
         rows = np.concatenate([older, opened, gone])
@@ -84,6 +85,14 @@ class Versions:
             kind == 2,
         ]
         return pa.record_batch([*(column.take(rows) for column in content), *own], schema=self.schema)
+
+
+def _moments(table: LakeTable, steps: Sequence[Step]) -> Indices:
+    """In microseconds. Clocks may step back, and a version must not end before it began, even in an earlier window."""
+    entries, start = entries_of(table), steps[0].before.entry if steps else Entry()
+    passed = entries[: entries.index(start) + 1] if start in entries else [start]
+    latest = max(entry.timestamp_ms for entry in passed)
+    return np.maximum.accumulate([latest, *(step.visible_ms for step in steps)])[1:] * 1000
 
 
 def _closers(codes: Indices, steps: Indices, inserted: Mask) -> Indices:
