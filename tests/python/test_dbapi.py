@@ -1,6 +1,7 @@
 import datetime as dt
 import pickle
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 import icewake
 from icewake import dbapi
 from icewake.dbapi import batching
+from tests.support.waiting import wait_for
 
 BIG = 2**63 - 1
 
@@ -195,3 +197,14 @@ def test_pandas_and_polars_read_through_it(connection):
     assert [len(part) for part in pl.read_database(three, connection, iter_batches=True, batch_size=2)] == [2, 1]
     with pytest.raises((pd.errors.DatabaseError, dbapi.ProgrammingError), match="nope does not exist"):
         pd.read_sql("SELECT * FROM nope", connection)
+
+
+def test_cancel_stops_another_threads_statement_and_no_later_one(connection):
+    connection.cursor().executemany("INSERT INTO t (id) VALUES (?)", [(n,) for n in range(1000)])
+    endless = "INSERT INTO t (id) SELECT max(a.id * b.id + c.id * d.id) FROM t a, t b, t c, t d"
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(connection.cursor().execute, endless)
+        wait_for(lambda: connection.cancel() or running.done())
+    with pytest.raises(dbapi.OperationalError, match="cancelled"):
+        running.result()
+    assert connection.cursor().execute("SELECT count(*) FROM t").fetchall() == [(1000,)]

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -16,6 +17,8 @@ from icewake_shared.errors import OutcomeUnknownError, SqlError, UnsupportedErro
 from icewake_shared.syntax.parser import parse_name
 
 Row = tuple[Any, ...]
+
+_CANCEL_PAUSES = (0.02,) * 250
 
 
 def connect(home: str | os.PathLike[str] | None = None, **settings: Any) -> "Connection":
@@ -42,6 +45,7 @@ class Connection:
         self.session = session
         self.closed = False
         self._wrote = False
+        self._running: set[Activity] = set()
 
     @property
     def autocommit(self) -> bool:
@@ -67,6 +71,16 @@ class Connection:
         if wrote:
             raise _no_transactions("What was written since the last commit() cannot be rolled back")
 
+    def cancel(self) -> None:
+        """Stop the statements that other threads are running, and wait a few seconds for them to end."""
+        doomed = self._running.copy()
+        for pause in _CANCEL_PAUSES:
+            if not (doomed := doomed & self._running):
+                return
+            for activity in doomed:
+                activity.halt()
+            time.sleep(pause)
+
     def close(self) -> None:
         self.closed = True
         with errors.translated():
@@ -85,15 +99,19 @@ class Connection:
 
     def _run(self, sql: str, parameters: Parameters | None) -> Result:
         try:
-            return sessions.last(self.session.each(sql, parameters, watch=self._noting_writes))
+            return sessions.last(self.session.each(sql, parameters, watch=self._watching))
         except OutcomeUnknownError:
             self._wrote = True
             raise
 
     @contextmanager
-    def _noting_writes(self, activity: Activity) -> Iterator[None]:
+    def _watching(self, activity: Activity) -> Iterator[None]:
         self._wrote |= activity.commits_in_steps  # some of which may land before it fails
-        yield
+        self._running.add(activity)
+        try:
+            yield
+        finally:
+            self._running.discard(activity)
         self._wrote |= not activity.only_reads
 
 
