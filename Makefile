@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DBT := .tools/dbt
 # Programs that scripts/ had to install for the tests.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint interop bench lock clean
+.PHONY: demo test lint interop dbt bench lock clean
 
 demo: .venv/.runtime
 	$(BIN)/icewake demo
@@ -24,6 +25,10 @@ interop: .venv/.dev
 	scripts/ensure-peers
 	$(BIN)/pytest tests/interop/spark tests/interop/peers $(ARGS)
 
+dbt: $(DBT)/.ready
+	cd integrations/dbt && $(CURDIR)/$(BIN)/mypy --python-executable $(CURDIR)/$(DBT)/bin/python
+	cd integrations/dbt && $(CURDIR)/$(DBT)/bin/python -m pytest $(ARGS)
+
 bench: .venv/.runtime
 	$(BIN)/python -m benchmarks.copy_on_write
 	$(BIN)/python -m benchmarks.many_commits
@@ -34,6 +39,9 @@ lock:
 		pyproject.toml -o requirements.lock
 	uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11 \
 		pyproject.toml --all-extras --group dev -c requirements.lock -o requirements-dev.lock
+	grep -o '^[a-z][^\]*' requirements.lock | grep -v ^protobuf= | \
+		uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11 \
+		--only-binary :all: --group integrations/dbt/pyproject.toml:dbt -c - -o integrations/dbt/requirements.lock
 
 clean:
 	rm -rf .venv .tools dist
@@ -49,4 +57,13 @@ $(BIN)/pip:
 
 .venv/.dev: .venv/.runtime requirements-dev.lock
 	$(BIN)/pip install --quiet --require-hashes -r requirements-dev.lock
+	touch $@
+
+# dbt needs older releases of a few packages, so it has a virtualenv of its own, with the main one behind it.
+$(DBT)/.ready: .venv/.dev integrations/dbt/pyproject.toml integrations/dbt/requirements.lock
+	$(BIN)/python -m venv --clear --without-pip $(DBT)
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$($(DBT)/bin/python -c 'import site; print(site.getsitepackages()[0])')/main.pth"
+	$(DBT)/bin/python -m pip install --quiet --no-deps --require-hashes -r integrations/dbt/requirements.lock
+	$(DBT)/bin/python -m pip install --quiet --no-deps --editable integrations/dbt
 	touch $@

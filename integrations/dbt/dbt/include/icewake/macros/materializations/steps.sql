@@ -1,0 +1,37 @@
+{# What every materialization does before and after its one write. #}
+
+{% macro icewake_begin() %}
+  {# These two only refuse what is not supported, so they come first. #}
+  {% do apply_grants(this, config.get('grants'), false) %}
+  {% do persist_docs(this, model) %}
+  {% do run_hooks(pre_hooks, inside_transaction=false) %}
+  {% do run_hooks(pre_hooks, inside_transaction=true) %}
+{% endmacro %}
+
+
+{% macro icewake_end(relation) %}
+  {% do run_hooks(post_hooks, inside_transaction=true) %}
+  {% do run_hooks(post_hooks, inside_transaction=false) %}
+  {{ return({'relations': [relation]}) }}
+{% endmacro %}
+
+
+{# A table and a view cannot replace each other. The old one goes only once the new query is known to be sound. #}
+{% macro icewake_make_way(relation, sql) %}
+  {% set existing = load_cached_relation(relation) %}
+  {% if existing and existing.type in ('table', 'view') and existing.type != relation.type %}
+    {% do run_query(get_empty_subquery_sql(sql)) %}
+    {% do adapter.drop_relation(existing) %}
+  {% endif %}
+{% endmacro %}
+
+
+{# In place of dbt's, which sends a COMMIT. #}
+{% macro run_hooks(hooks, inside_transaction=true) %}
+  {% for hook in hooks if hook.transaction == inside_transaction %}
+    {% set rendered = render(hook.get('sql')) | trim %}
+    {% if rendered %}
+      {% call statement() %}{{ rendered }}{% endcall %}
+    {% endif %}
+  {% endfor %}
+{% endmacro %}

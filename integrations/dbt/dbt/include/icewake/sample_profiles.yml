@@ -1,0 +1,8 @@
+default:
+  target: dev
+  outputs:
+    dev:
+      type: icewake
+      home: .icewake
+      schema: analytics
+      threads: 4

@@ -1,0 +1,7 @@
+shop:
+  target: dev
+  outputs:
+    dev:
+      type: icewake
+      schema: shop
+      threads: 4
