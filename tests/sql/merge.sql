@@ -48,3 +48,16 @@ MERGE INTO mart.totals t USING sales.totals s ON t.id = s.id WHEN NOT MATCHED BY
 --! unsupported: NOT MATCHED BY SOURCE
 MERGE INTO mart.totals t USING sales.totals s ON t.id = s.id WHEN MATCHED THEN UPDATE SET n = s.op;
 --! data: column n
+
+-- A source does not see the target's columns, so its own aliases keep their meaning.
+CREATE TABLE scoped AS SELECT 1 AS id, 100 AS n;
+MERGE INTO scoped t USING (SELECT 1 AS id, 2 AS n QUALIFY row_number() OVER () = 1 AND n < 50) s ON t.id = s.id
+  WHEN MATCHED THEN UPDATE SET n = s.n + 100 WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.n);
+--> 0 | 1
+UPDATE scoped SET n = s.n + 100 FROM (SELECT 3 AS n QUALIFY row_number() OVER () = 1 AND n < 50) s;
+--> 1 | 0
+MERGE INTO scoped t USING (SELECT n AS m) s ON t.n = s.m WHEN MATCHED THEN DELETE;
+--! sql: Column n does not exist
+WITH RECURSIVE up AS (SELECT 1 AS k UNION ALL SELECT k + 1 FROM up WHERE k < 3)
+DELETE FROM scoped USING (SELECT k AS n FROM up QUALIFY row_number() OVER () = 1 AND n < 50) s;
+--> 1

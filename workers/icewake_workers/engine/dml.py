@@ -124,7 +124,22 @@ def edit_query(tree: exp.Update | exp.Delete | exp.Merge, table: LakeTable) -> t
         expressions=[exp.column(ROW_ADDRESS), *outputs], from_=exp.From(this=target), joins=joins, where=where
     )
     # Each file's rows must come together.
-    return with_ctes(query.order_by(exp.Literal.number(1), copy=False), tree), clauses
+    query = with_ctes(query.order_by(exp.Literal.number(1), copy=False), tree)
+    _hide_target_from_sources(query)
+    return query, clauses
+
+
+def _hide_target_from_sources(query: exp.Select) -> None:
+    """DuckDB lets a joined subquery see the target's columns, even before its own aliases. A WITH query cannot."""
+    for number, join in enumerate(query.args["joins"]):
+        source = join.this
+        if isinstance(source, exp.Subquery) and isinstance(source.unnest(), exp.Query):
+            name = exp.to_identifier(f"{INTERNAL}source{number}")
+            ctes = query.args.get("with_") or exp.With()
+            ctes.append("expressions", exp.CTE(this=source.this, alias=exp.TableAlias(this=name)))
+            query.set("with_", ctes)
+            others = {key: value for key, value in source.args.items() if key != "this"}
+            join.set("this", exp.Table(this=name.copy(), **others))
 
 
 def _as_joins(sources: Sequence[exp.Expr]) -> list[exp.Join]:
