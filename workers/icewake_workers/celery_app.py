@@ -1,9 +1,10 @@
-"""Celery as a doorbell. A message holds a run's id; the state store says whether there is anything to do.
+"""Celery as a doorbell. A message holds a run's id, or a sink's; the state store says whether there is anything to do.
 
 Messages are acknowledged early and may be lost or doubled. Leases in the state store do the rescuing.
 """
 
 import logging
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -14,6 +15,7 @@ from kombu.exceptions import OperationalError
 
 from icewake_shared.errors import ConfigError, IcewakeError, StateError, redact
 from icewake_shared.model.run import Run
+from icewake_shared.model.sink import Sink
 from icewake_shared.model.task import DEFAULT_WAREHOUSE, Warehouse
 from icewake_shared.settings import Settings
 from icewake_shared.state.leases import RENEWALS_PER_LEASE, Heartbeat, process_name
@@ -22,6 +24,7 @@ from icewake_shared.state.location import open_state
 log = logging.getLogger(__name__)
 
 RUN_TASK = "icewake.run"
+DELIVER_TASK = "icewake.deliver"
 _SOCKET_SECONDS = 5
 _DISCOVERY_SECONDS = 0.5
 _SHORTEST_PRESENCE_SECONDS = 5
@@ -67,10 +70,16 @@ class Doorbell:
         self._app = _create_app(settings)
 
     def ring(self, run: Run) -> None:
+        self._send(RUN_TASK, "run", run.id, run.task.warehouse)
+
+    def ring_sink(self, sink: Sink) -> None:
+        self._send(DELIVER_TASK, "sink", sink.id, sink.warehouse)
+
+    def _send(self, task: str, what: str, its_id: str, warehouse: str) -> None:
         try:
-            self._app.send_task(RUN_TASK, (run.id,), queue=queue_name(self._tenant, run.task.warehouse))
+            self._app.send_task(task, (its_id,), queue=queue_name(self._tenant, warehouse))
         except OperationalError as error:
-            raise StateError(f"Cannot send a run to the workers: {redact(str(error))}") from None
+            raise StateError(f"Cannot send a {what} to the workers: {redact(str(error))}") from None
 
     def queued(self) -> None:
         """A broker does not say which messages it has."""
@@ -100,6 +109,12 @@ def run_worker(settings: Settings, warehouses: Sequence[str], concurrency: int |
         except IcewakeError as error:
             log.error("Run %s is left for the scheduler to offer again: %s", run_id, error)
 
+    def send(sink_id: str) -> None:
+        from icewake_workers.sinks.sender import deliver
+
+        # On a thread, so that a receiver which hangs keeps no task from this process.
+        threading.Thread(target=deliver, args=(runtime(), sink_id), name="icewake-sink", daemon=True).start()
+
     class Attend(bootsteps.StartStopStep):  # type: ignore[misc]
         """Says that the worker is alive, and takes up new warehouses' queues. It restarts with the connection."""
 
@@ -125,6 +140,7 @@ def run_worker(settings: Settings, warehouses: Sequence[str], concurrency: int |
         shutdown = stop
 
     app.task(name=RUN_TASK)(run)
+    app.task(name=DELIVER_TASK)(send)
     app.steps["consumer"].add(Attend)
     worker = app.Worker(
         hostname=f"icewake@{process_name()}",

@@ -124,7 +124,7 @@ def tick() -> None:
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @_with_settings
 def serve(port: int | None, host: str) -> None:
-    """Run the coordinator, which schedules tasks. With no Redis it also executes them."""
+    """Run the coordinator, which schedules tasks and sinks. With no Redis it also executes them."""
     settings = _settings()
     from icewake.cli.serve import run_coordinator
 
@@ -173,6 +173,63 @@ def graph(name: str | None) -> None:
 
     with Session(settings) as session:
         show_graphs(session, name)
+
+
+@cli.group()
+def sink() -> None:
+    """Look at sinks, and steer them."""
+
+
+def _call(function: str, *arguments: str | None) -> None:
+    settings = _settings()
+    from icewake.cli.sinks import call
+
+    call(settings, function, *arguments)
+
+
+@sink.command("list")
+@click.option("--format", "style", type=click.Choice(STYLES), default="table", show_default=True)
+@_with_settings
+def list_sinks(style: str) -> None:
+    """Show each sink's state, lag and error."""
+    settings = _settings()
+    from icewake.cli.sinks import show_sinks
+
+    show_sinks(settings, style)
+
+
+@sink.command()
+@click.argument("name")
+@_with_settings
+def pause(name: str) -> None:
+    """Stop sending, after the batch that is on its way."""
+    _call("sink_pause", name)
+
+
+@sink.command()
+@click.argument("name")
+@_with_settings
+def resume(name: str) -> None:
+    """Go on sending. A failing sink tries again at once."""
+    _call("sink_resume", name)
+
+
+@sink.command()
+@click.argument("name")
+@_with_settings
+def drop(name: str) -> None:
+    """Forget a sink and its place."""
+    _call("sink_drop", name)
+
+
+@sink.command()
+@click.argument("name")
+@click.option("--since", required=True, metavar="POINT", help="beginning, now, tag:x, snapshot:id, a time or a vkey.")
+@click.option("--tables", help="Only these of its tables, as in 'sales.*, crm.accounts'.")
+@_with_settings
+def replay(name: str, since: str, tables: str | None) -> None:
+    """Send the changes since a point again, under new ids."""
+    _call("sink_seek", name, since, tables)
 
 
 @cli.command()

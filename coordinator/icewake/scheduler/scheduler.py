@@ -6,7 +6,9 @@ import time
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import TYPE_CHECKING
 
+from icewake.scheduler.courier import Courier
 from icewake.scheduler.doorbells import Doorbell, InlineDoorbell, LocalDoorbell
 from icewake.scheduler.errands import Errand, Errands
 from icewake.scheduler.gates import StreamNames
@@ -17,6 +19,9 @@ from icewake_shared.state import leases
 from icewake_workers.context import Context
 from icewake_workers.engine.task_history import as_table
 from icewake_workers.runtime import Runtime
+
+if TYPE_CHECKING:
+    from icewake_workers.celery_app import Doorbell as CeleryDoorbell
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +43,10 @@ class Scheduler:
     def _doorbell(self) -> Doorbell:
         if self._embedded:
             return (InlineDoorbell if self._inline else LocalDoorbell)(self._runtime)
+        return self._workers
+
+    @cached_property
+    def _workers(self) -> "CeleryDoorbell":
         from icewake_workers.celery_app import Doorbell as CeleryDoorbell
 
         return CeleryDoorbell(self._runtime.settings)
@@ -58,6 +67,9 @@ class Scheduler:
                 shift.wait(shift.touched)
             else:
                 shift.hand_over(shift.touched)
+        with closing(self._courier()) as courier:  # last, so that what the tasks wrote goes out too
+            courier.run_once(time.time())
+            courier.wait()
         graphs = [runs for it in shift.touched if (runs := self._state.scan_readable(Run, Run.in_graph(it)))]
         graphs.sort(key=lambda runs: (runs[0].scheduled_time, runs[0].task.name))
         return list(as_table(Context(self._runtime), [run for runs in graphs for run in runs]).to_pylist())
@@ -76,10 +88,10 @@ class Scheduler:
         heartbeat = leases.Heartbeat(self._state, "scheduler", settings.lease_seconds)
         heartbeat.beat()
         try:
-            with leases.keep_alive(heartbeat.beat, settings.lease_seconds):
+            with leases.keep_alive(heartbeat.beat, settings.lease_seconds), closing(self._courier()) as courier:
                 while not stop.is_set():
                     try:
-                        self._lead(heartbeat, stop)
+                        self._lead(heartbeat, courier, stop)
                         stop.wait(settings.poll_seconds)
                     except IcewakeError as error:
                         log.error("A scheduler pass failed, and will be made again: %s", error)
@@ -95,12 +107,16 @@ class Scheduler:
     def _shift(self) -> Shift:
         return Shift(self._runtime, self._doorbell, Errands(self._hung, self._inline), self._names)
 
-    def _lead(self, heartbeat: leases.Heartbeat, stop: threading.Event) -> None:
+    def _courier(self) -> Courier:
+        return Courier(self._runtime, None if self._embedded else self._workers.ring_sink, self._inline)
+
+    def _lead(self, heartbeat: leases.Heartbeat, courier: Courier, stop: threading.Event) -> None:
         with closing(self._shift()) as shift:
             while not stop.is_set() and heartbeat.leads():
                 next_pass = time.monotonic() + self._runtime.settings.poll_seconds
                 shift.touched.clear()
                 shift.make_pass(time.time())
+                courier.run_once(time.time())
                 # However long the pass took, what it has set going gets its turn.
                 next_pass = max(next_pass, time.monotonic() + self._runtime.settings.poll_seconds / 2)
                 while not stop.is_set() and (left := next_pass - time.monotonic()) > 0:

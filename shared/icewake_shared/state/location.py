@@ -12,6 +12,7 @@ from icewake_shared.model.pipe import Pipe
 from icewake_shared.model.record import NamedRecord, Record, new_id
 from icewake_shared.model.routine import Procedure, View
 from icewake_shared.model.run import GraphRun, Run
+from icewake_shared.model.sink import Sink
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task, TaskEdits, Warehouse
 from icewake_shared.settings import Settings
@@ -21,7 +22,7 @@ from icewake_shared.state.store import Store
 
 STATE_FILE = "state.db"
 NAMED: tuple[type[NamedRecord], ...] = (Stream, Task, View, Procedure, Pipe)
-_USERS_OWN: tuple[type[NamedRecord], ...] = (*NAMED, Feed, Tag)
+_USERS_OWN: tuple[type[NamedRecord], ...] = (*NAMED, Feed, Sink, Tag)
 _MOVABLE: tuple[type[Record], ...] = (
     *_USERS_OWN,
     Claim,

@@ -11,6 +11,7 @@ from icewake_shared.names import Name
 from icewake_shared.syntax import parameters, pipes, routines, streams, tables, tasks
 from icewake_shared.syntax import statements as st
 from icewake_shared.syntax.cursor import Cursor
+from icewake_shared.syntax.discretion import discreet, refuse_to_store
 from icewake_shared.syntax.tokens import split, tokenize, word
 from icewake_shared.syntax.trees import parse_tree
 
@@ -20,7 +21,12 @@ _SYSTEM_CALLS = {
     "SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS": st.CancelRuns,
     "SYSTEM$SET_RETURN_VALUE": st.SetReturnValue,
 }
-_IN_NO_SCHEMA: dict[str, type[st.Show]] = {"SCHEMAS": st.ShowSchemas, "FEEDS": st.ShowFeeds, "TAGS": st.ShowTags}
+_IN_NO_SCHEMA: dict[str, type[st.Show]] = {
+    "SCHEMAS": st.ShowSchemas,
+    "FEEDS": st.ShowFeeds,
+    "SINKS": st.ShowSinks,
+    "TAGS": st.ShowTags,
+}
 _LISTINGS = _IN_NO_SCHEMA | {
     "TABLES": st.ShowTables,
     "TASKS": st.ShowTasks,
@@ -46,7 +52,7 @@ def parse_script(text: str, values: Sequence[object] = ()) -> list[st.Located]:
                 raise SqlError("RETURN works only between BEGIN and END.", offset=located.offset)
         return script
     except SqlError as error:
-        raise error.locate(text) from None
+        raise discreet(error.locate(text), text) from None
 
 
 def parse_body(text: str, arguments: Mapping[str, tuple[str | None, str]] | None = None) -> list[st.Located]:
@@ -54,7 +60,7 @@ def parse_body(text: str, arguments: Mapping[str, tuple[str | None, str]] | None
     chunks = split(parameters.bind_arguments(tokenize(text), arguments or {}))
     if len(chunks) != 1:
         raise SqlError("A body is one statement, or several between BEGIN and END.")
-    return _parse_body(chunks[0], text)
+    return _parse_stored_body(chunks[0], text)
 
 
 def parse_name(text: str, offset: int | None = None) -> Name:
@@ -84,6 +90,11 @@ def _parse_all(tokens: list[Token], text: str) -> list[st.Located]:
         except SqlError as error:
             raise error.locate(text, chunk[0].start) from None
     return located
+
+
+def _parse_stored_body(tokens: list[Token], text: str) -> list[st.Located]:
+    refuse_to_store(tokens)
+    return _parse_body(tokens, text)
 
 
 def _parse_body(tokens: list[Token], text: str) -> list[st.Located]:
@@ -226,7 +237,7 @@ def _create(cursor: Cursor) -> st.Statement:
         case "STREAM":
             return streams.create_stream(cursor, replace)
         case "TASK":
-            return tasks.create_task(cursor, replace, _parse_body)
+            return tasks.create_task(cursor, replace, _parse_stored_body)
     if replace:
         raise cursor.unsupported("CREATE OR REPLACE SCHEMA", "Use CREATE SCHEMA IF NOT EXISTS.")
     if_not_exists = cursor.on_existing(replace) == "keep"
@@ -237,7 +248,7 @@ def _alter(cursor: Cursor) -> st.Statement:
     grammars: dict[str, Callable[[Cursor], st.Statement]] = {
         "TABLE": tables.alter_table,
         "STREAM": streams.alter_stream,
-        "TASK": partial(tasks.alter_task, check_body=_parse_body),
+        "TASK": partial(tasks.alter_task, check_body=_parse_stored_body),
     }
     return grammars[_kind(cursor, "ALTER", *grammars)](cursor)
 

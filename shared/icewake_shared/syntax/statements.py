@@ -402,5 +402,9 @@ class ShowFeeds(Show):
     pass
 
 
+class ShowSinks(Show):
+    pass
+
+
 class ShowTags(Show):
     pass

@@ -76,8 +76,8 @@ def running(name, command, log, probe, env=None):
 
 
 @contextmanager
-def minio(folder):
-    s3 = Server(free_port(), secrets.token_hex(8), secrets.token_hex(16))
+def minio(folder, s3=None):
+    s3 = s3 or Server(free_port(), secrets.token_hex(8), secrets.token_hex(16))
     command = [find_program("minio"), "server", folder / "data", "--address", f"127.0.0.1:{s3.port}"]
     env = {"HOME": str(folder), "MINIO_ROOT_USER": s3.user, "MINIO_ROOT_PASSWORD": s3.password}
     env |= dict.fromkeys(("MINIO_UPDATE", "MINIO_CALLHOME_ENABLE", "MINIO_BROWSER"), "off")

@@ -16,6 +16,9 @@ from icewake_workers.lake.declared import is_variant
 
 _TEXT = pa.large_string()
 
+# The JSON of the values that a format spells in a way of its own, and None for the others.
+Spelling = Callable[[pa.Array, it.NestedField], "pa.Array | None"]
+
 
 def _text(value: str | None) -> pa.Scalar:
     return pa.scalar(value, _TEXT)
@@ -34,16 +37,18 @@ def objects(names: Sequence[str], members: Sequence[pa.Array], rows: int) -> pa.
     return joined(*parts, "}") if parts else pa.repeat(_text("{}"), rows)
 
 
-def as_json(array: pa.Array, field: it.NestedField) -> pa.Array:
+def as_json(array: pa.Array, field: it.NestedField, own: Spelling | None = None) -> pa.Array:
     """NULL where the value is."""
     kind, array = field.field_type, plain(array)
     if array.null_count == len(array):
         return pa.nulls(len(array), _TEXT)
+    if own and (spelled := own(array, field)) is not None:
+        return spelled
     if isinstance(kind, it.StructType):
-        members = [as_json(child, inner) for child, inner in zip(array.flatten(), kind.fields, strict=True)]
+        members = [as_json(child, inner, own) for child, inner in zip(array.flatten(), kind.fields, strict=True)]
         return _where_valid(array, objects([inner.name for inner in kind.fields], members, len(array)))
     if isinstance(kind, it.ListType | it.MapType):
-        return _where_valid(array, _collection(array, kind))
+        return _where_valid(array, _collection(array, kind, own))
     if isinstance(kind, it.StringType):
         return _embedded(array) if is_variant(field) else quoted(array)
     if isinstance(kind, it.UUIDType):
@@ -57,8 +62,8 @@ def as_json(array: pa.Array, field: it.NestedField) -> pa.Array:
         return joined('"', array.cast(_TEXT), '"')
     text = array.cast(_TEXT)
     if pa.types.is_floating(array.type) and pc.is_finite(array).false_count:
-        for word, spelled in (("nan", "NaN"), ("-nan", "NaN"), ("inf", "Infinity"), ("-inf", "-Infinity")):
-            text = pc.if_else(pc.equal(text, word), _text(f'"{spelled}"'), text)
+        for word, name in (("nan", "NaN"), ("-nan", "NaN"), ("inf", "Infinity"), ("-inf", "-Infinity")):
+            text = pc.if_else(pc.equal(text, word), _text(f'"{name}"'), text)
     return text
 
 
@@ -83,14 +88,14 @@ def _is_lenient(texts: pa.Array) -> pa.Array:
     return pc.match_substring_regex(texts, r'(?is)^(?:[^"]|"(?:[^"\\]|\\.)*")*(?:nan|inf|,\s*[\]}])')
 
 
-def _collection(array: pa.Array, kind: it.ListType | it.MapType) -> pa.Array:
+def _collection(array: pa.Array, kind: it.ListType | it.MapType, own: Spelling | None) -> pa.Array:
     offsets, inner = unnest(array)
     if isinstance(kind, it.ListType):
-        brackets, items = "[]", as_json(inner, kind.element_field).fill_null("null")
+        brackets, items = "[]", as_json(inner, kind.element_field, own).fill_null("null")
     else:
         keys = as_json(inner.field(0), kind.key_field)
         keys = pc.if_else(pc.starts_with(keys, '"'), keys, quoted(keys))
-        brackets, items = "{}", joined(keys, ":", as_json(inner.field(1), kind.value_field).fill_null("null"))
+        brackets, items = "{}", joined(keys, ":", as_json(inner.field(1), kind.value_field, own).fill_null("null"))
     return joined(brackets[0], pc.binary_join(pa.LargeListArray.from_arrays(offsets, items), _text(",")), brackets[1])
 
 

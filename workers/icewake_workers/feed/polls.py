@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from icewake_shared.errors import NotFoundError, SqlError
 from icewake_shared.model.feed import Feed, Follower, Tag
+from icewake_shared.model.sink import Sink
 from icewake_shared.model.stream import Order
 from icewake_shared.state.records import Transaction
 from icewake_workers.consume import claims, recovery
@@ -20,7 +21,7 @@ from icewake_workers.lake.table import LakeTable
 F = TypeVar("F", bound=Follower)
 
 # Every kind of record whose place holds back expiry.
-FOLLOWERS: list[type[Follower]] = [Feed]
+FOLLOWERS: list[type[Follower]] = [Feed, Sink]
 
 
 def read(context: Context, cls: type[F], name: str) -> F:

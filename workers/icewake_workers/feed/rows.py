@@ -47,12 +47,12 @@ def facts_of(changes: StepChanges) -> dict[str, str | int | None]:
     }
 
 
-def image_of(chunk: Chunk, side: str) -> pa.Array:
+def image_of(chunk: Chunk, side: str, own: as_json.Spelling | None = None) -> pa.Array:
     """`side` is old or new."""
-    return as_json.as_json(chunk.rows[side], NestedField(0, side, StructType(*chunk.changes.fields)))
+    return as_json.as_json(chunk.rows[side], NestedField(0, side, StructType(*chunk.changes.fields)), own)
 
 
-def key_of(chunk: Chunk) -> pa.Array:
+def key_of(chunk: Chunk, own: as_json.Spelling | None = None) -> pa.Array:
     """NULL for a truncate, and for a table that has no key."""
     changes, old, new = chunk.changes, chunk.rows["old"], chunk.rows["new"]
     if not changes.key_ids:
@@ -60,7 +60,7 @@ def key_of(chunk: Chunk) -> pa.Array:
 
     def member(field_id: int, path: Sequence[str]) -> pa.Array:
         sides = (_within(side, path) for side in (new, old))
-        return pc.coalesce(*(as_json.as_json(side, changes.schema.find_field(field_id)) for side in sides))
+        return pc.coalesce(*(as_json.as_json(side, changes.schema.find_field(field_id), own) for side in sides))
 
     members = list(map(member, changes.key_ids, changes.key_paths))
     keys = as_json.objects([".".join(path) for path in changes.key_paths], members, len(old))

@@ -5,6 +5,7 @@ from typing import Any
 
 from icewake_shared.errors import LimitError, NotFoundError, SqlError
 from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.discretion import discreet
 from icewake_workers.context import Context
 from icewake_workers.lake.spool import Spool
 from icewake_workers.statements import (
@@ -18,6 +19,7 @@ from icewake_workers.statements import (
     pipes,
     queries,
     routines,
+    sinks,
     streams,
     system,
     tasks,
@@ -66,6 +68,7 @@ _HANDLERS: dict[type[st.Statement], Callable[[Context, Any], Spool]] = {
     st.Explain: explain.explain,
     st.FunctionCall: functions.call,
     st.ShowFeeds: feeds.show_feeds,
+    st.ShowSinks: sinks.show_sinks,
     st.ShowTags: feeds.show_tags,
     st.CreateTask: tasks.create_task,
     st.AlterTask: tasks.alter_task,
@@ -87,10 +90,10 @@ def execute(context: Context, located: st.Located, text: str) -> Spool:
             return _run_body(context, located, text)
         return _HANDLERS[type(located.statement)](context, located.statement)
     except (SqlError, NotFoundError) as error:
-        raise error.locate(text, located.offset) from None
+        raise discreet(error.locate(text, located.offset), text) from None
     except RecursionError:
         too_deep = LimitError("The statement is nested too deeply. Use WITH, or split it.")
-        raise too_deep.locate(text, located.offset) from None
+        raise discreet(too_deep.locate(text, located.offset), text) from None
 
 
 def _run_body(context: Context, located: st.Located, text: str) -> Spool:

@@ -10,9 +10,9 @@ from icewake_shared.syntax.trees import offset_of
 from icewake_workers.context import Context
 from icewake_workers.engine.arguments import value_of
 from icewake_workers.lake.spool import Spool
-from icewake_workers.statements import feeds, queries
+from icewake_workers.statements import feeds, queries, sinks
 
-_FUNCTIONS: dict[str, Callable[[Context, exp.Expr], Spool]] = {**feeds.FUNCTIONS}
+_FUNCTIONS: dict[str, Callable[[Context, exp.Expr], Spool]] = {**feeds.FUNCTIONS, **sinks.FUNCTIONS}
 
 
 def call(context: Context, statement: st.FunctionCall) -> Spool:

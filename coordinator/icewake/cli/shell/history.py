@@ -12,12 +12,17 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
 from icewake.cli.shell.lexing import MAX_CHARACTERS
 from icewake_shared.errors import redact
+from icewake_shared.syntax.discretion import may_hold_secret
 
 log = logging.getLogger(__name__)
 
 FILE_NAME = "history"
 _RECALLED = 10_000
 _SECRET = re.compile(r"""(?i)\bcredentials\s*=|(?:password|secret|token|secret_key|access_key)"?\s*(?:=>?|:)\s*['"]""")
+
+
+def _seems_secret(text: str) -> bool:
+    return bool(_SECRET.search(text)) or may_hold_secret(text) or redact(text) != text
 
 
 def open_history(home: Path) -> History:
@@ -39,7 +44,7 @@ class _PrivateHistory(FileHistory):
 
     def store_string(self, string: str) -> None:
         """What is left out here can still be recalled until the shell ends."""
-        if len(string) <= MAX_CHARACTERS and not _SECRET.search(string) and redact(string) == string:
+        if len(string) <= MAX_CHARACTERS and not _seems_secret(string):
             with suppress(OSError, UnicodeError):  # a full disk must not stop the statement
                 self._make_private()  # it may have been deleted meanwhile
                 super().store_string(string)

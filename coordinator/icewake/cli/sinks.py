@@ -1,0 +1,23 @@
+"""`icewake sink ...`. Each command is one statement of SQL."""
+
+from icewake.cli import render
+from icewake.session import Session
+from icewake_shared.settings import Settings
+
+_BRIEF = ("name", "kind", "target", "state", "delivered", "pending_snapshots", "lag_seconds", "problem")
+
+
+def show_sinks(settings: Settings, style: str) -> None:
+    with Session(settings) as session:
+        result = session.sql("SHOW SINKS")
+        if style != "table":
+            render.show(result, style)
+        elif rows := result.to_arrow().select(_BRIEF).to_pylist():
+            render.show_table(_BRIEF, [list(row.values()) for row in rows])
+        else:
+            print("There is no sink. Make one with SELECT icewake.sink_add(...).")
+
+
+def call(settings: Settings, function: str, *arguments: str | None) -> None:
+    with Session(settings) as session:
+        render.show(session.sql(f"SELECT icewake.{function}({', '.join('?' * len(arguments))})", arguments), "table")

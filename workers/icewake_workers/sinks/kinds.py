@@ -1,0 +1,72 @@
+"""The kinds of sink, and the reading of their settings."""
+
+import difflib
+import json
+from typing import Any
+
+from pydantic import ValidationError
+
+from icewake_shared.errors import ConfigError, LimitError, UnsupportedError
+from icewake_workers.sinks.files import JsonLines, Parquet
+from icewake_workers.sinks.kafka import Kafka
+from icewake_workers.sinks.nats import Nats
+from icewake_workers.sinks.receiver import Receiver, Settings
+from icewake_workers.sinks.webhook import Webhook
+
+_MAX_CHARACTERS = 100_000
+
+KINDS: dict[str, type[Receiver[Any]]] = {
+    "webhook": Webhook,
+    "kafka": Kafka,
+    "nats": Nats,
+    "file": JsonLines,
+    "parquet": Parquet,
+}
+
+
+def kind_of(name: str) -> type[Receiver[Any]]:
+    if name not in KINDS:
+        raise UnsupportedError(f"There is no kind of sink named '{name[:20]}'. The kinds are {', '.join(KINDS)}.")
+    return KINDS[name]
+
+
+def parse_json(text: str) -> dict[str, Any]:
+    if len(text) > _MAX_CHARACTERS:
+        raise LimitError(f"A sink's settings may have {_MAX_CHARACTERS:,} characters at most.")
+    try:
+        given = json.loads(text, object_pairs_hook=_without_repeats)
+        json.dumps(given, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"The settings are not valid JSON, at character {error.pos + 1}: {error.msg}.") from None
+    except (ValueError, RecursionError):
+        raise ConfigError("The settings hold a value that is too long, too deep or not valid Unicode.") from None
+    if not isinstance(given, dict):
+        raise ConfigError("The settings must be a JSON object, with a member for each.")
+    return given
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in members:
+            raise ConfigError(f"The settings have {name[:40]} twice. Keep one.")
+        members[name] = value
+    return members
+
+
+def settings_of(kind: str, given: dict[str, Any]) -> Settings:
+    """No message quotes a value."""
+    cls = kind_of(kind).settings_type
+    known = sorted(cls.model_fields)
+    if unknown := next((name for name in given if name not in known), None):
+        close = difflib.get_close_matches(unknown, known, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"Its settings are {', '.join(known)}."
+        raise ConfigError(f"A {kind} sink has no setting {unknown[:40]}. {hint}")
+    try:
+        return cls.model_validate(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    name, reason = problem["loc"][0], problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "missing":
+        raise ConfigError(f"A {kind} sink needs the setting {name}.")
+    raise ConfigError(f"Cannot use the setting {name}: {reason[0].lower()}{reason[1:]}.")

@@ -1,0 +1,120 @@
+"""What every kind of sink provides."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import Any, ClassVar, Generic, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from icewake_shared.errors import ConfigError, IcewakeError
+from icewake_workers.context import Context
+from icewake_workers.feed.window import Chunk
+from icewake_workers.lake.storage import scrub
+from icewake_workers.sinks.batch import Batch
+from icewake_workers.sinks.formats import FORMATS
+from icewake_workers.sinks.secret import Secret
+
+MAX_BATCH_ROWS = 1_000_000
+TABLE = "{table}"
+
+
+class DeliveryError(IcewakeError):
+    """It is only ever shown as a sink's error. `pause` is how long the receiver asks to be left alone."""
+
+    def __init__(self, message: str, pause: float = 0) -> None:
+        super().__init__(message)
+        self.pause = pause
+
+
+class TooLargeError(DeliveryError):
+    """Fewer changes at a time may get through."""
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, hide_input_in_errors=True)
+
+    batch_rows: int = Field(10_000, ge=1, le=MAX_BATCH_ROWS)
+
+    @property
+    def target(self) -> str:
+        """Where the changes go, with no secret in it."""
+        raise NotImplementedError
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True, context="stored")
+
+    def secrets(self) -> Iterator[Secret]:
+        for _, value in self:
+            yield from (it for it in (value.values() if isinstance(value, dict) else [value]) if isinstance(it, Secret))
+
+    def scrubbed(self, text: str) -> str:
+        revealed = {}
+        for number, secret in enumerate(self.secrets()):
+            with suppress(ConfigError):
+                if (value := secret.reveal()) not in self.target.split():  # a URL may be no more than its origin
+                    revealed[f"secret {number}"] = revealed[str(number)] = value  # whole, and as a URL's password
+        return scrub(text, revealed)
+
+
+class ServerSettings(Settings):
+    timeout_seconds: float = Field(30, gt=0, le=3600)
+
+
+S = TypeVar("S", bound=Settings)
+
+
+class Receiver(Generic[S]):
+    """Made for one turn of a sender. It connects only when there is something to send."""
+
+    settings_type: ClassVar[type[Settings]]
+    formats: ClassVar[tuple[str, ...]] = tuple(FORMATS)
+    client: ClassVar[tuple[str, str] | None] = None  # a module that it needs, and the extra that has it
+    is_typed: ClassVar[bool] = False  # a batch is of one table, with one schema
+
+    def __init__(self, context: Context, settings: S) -> None:
+        if self.client and not find_spec(self.client[0]):
+            extra = self.client[1]
+            raise ConfigError(f"A {extra} sink needs its client. Install that with: pip install 'icewake[{extra}]'")
+        self.context, self.settings = context, settings
+
+    def check(self) -> None:
+        """Refuse what only the client can tell is wrong, without reaching the receiver."""
+
+    def fitting(self, batch: Batch) -> int:
+        """How many of its first changes are known to be small enough to go together."""
+        return len(batch)
+
+    def send(self, batch: Batch) -> None:
+        """Returns once the receiver has all of it for good."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """It connects again if there is more to send."""
+
+
+def route(template: str, chunk: Chunk) -> str:
+    """A topic, a subject or a folder, in the characters that all of them allow."""
+    parts = (re.sub(r"[^A-Za-z0-9_-]", "_", part) for part in chunk.changes.table.name.identifier)
+    return template.replace(TABLE, ".".join(parts))
+
+
+def origin_of(url: Secret) -> str:
+    """The rest of a URL is often a credential."""
+    if url.source != "text":
+        return f"{url.source}:{url.value}"
+    parts = urlsplit(url.value)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def check_url(url: str, *schemes: str) -> None:
+    with suppress(ValueError):  # its message would quote the URL
+        parts = urlsplit(url)
+        is_whole = parts.hostname and parts.port != 0 and not re.search(r"[\s\x00-\x1f]", url)
+        # A / in a credential would make its start the host's name.
+        is_plain = parts.scheme.startswith("http") or url.rstrip("/").endswith(parts.netloc)
+        if parts.scheme in schemes and is_whole and is_plain:
+            return
+    raise ValueError(f"give a whole URL that starts with {' or '.join(f'{it}://' for it in schemes)}")
