@@ -37,3 +37,18 @@ def edited(rows: pa.Table, updated: float, deleted: float, rng: np.random.Genera
     for name, new in (("price", pc.add(rows["price"], 1.0)), ("status", pa.scalar("amended"))):
         rows = rows.set_column(rows.schema.get_field_index(name), name, pc.if_else(touched, new, rows[name]))
     return rows.filter(draw < 1 - deleted)
+
+
+def repriced(rows: pa.Table, rng: np.random.Generator) -> pa.Table:
+    """One column updated, in 1% of the rows."""
+    prices = pc.if_else(pa.array(rng.random(rows.num_rows) < 0.01), pc.add(rows["price"], 1.0), rows["price"])
+    return rows.set_column(rows.schema.get_field_index("price"), "price", prices)
+
+
+def wide(first_id: int, rows: int, rng: np.random.Generator) -> pa.Table:
+    """Two hundred columns: the ten of `orders`, and nineteen more sets of them."""
+    columns = {}
+    for number in range(20):
+        more = orders(first_id, rows, rng)
+        columns |= {f"{name}{number or ''}": more[name] for name in more.column_names}
+    return pa.table(columns)

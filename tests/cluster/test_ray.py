@@ -11,6 +11,8 @@ import pytest
 import icewake
 from benchmarks.data import edited, orders
 from icewake.cli.processes import free_port
+from icewake_workers.delta.on_ray import RayUnavailableError, driver, shuffle
+from tests.support.rows import bag, stray_files
 
 CHANGES = "SELECT * FROM s"
 ROOT = Path(__file__).parents[2]
@@ -40,12 +42,52 @@ def test_ray_takes_over_above_the_threshold_with_equal_results(home, expected):
     assert result.to_arrow() == expected.to_arrow()
 
 
+@pytest.mark.parametrize("key", ["KEY = (id)", ""])
+@pytest.mark.parametrize("failing", [False, True])
+def test_a_shuffled_table_is_netted_on_ray_and_a_failure_there_loses_no_row(home, expected, monkeypatch, key, failing):
+    references, get, fetched = driver.Cluster.references, driver.Cluster.get, []
+
+    def counted(cluster, reference):
+        fetched.append(getattr(item := get(cluster, reference), "num_rows", 0))
+        return item
+
+    def dying(cluster, units):
+        for number, reference in enumerate(references(cluster, units)):
+            if number == 5 and isinstance(units[0], shuffle._Reduce):
+                raise RayUnavailableError("it was made to fail")
+            yield reference
+
+    monkeypatch.setattr(shuffle, "BUNDLE_BYTES", 2**21)
+    monkeypatch.setattr(driver.Cluster, "get", counted)
+    monkeypatch.setattr(driver.Cluster, "references", dying if failing else references)
+    with icewake.connect(home) as local, icewake.connect(home, ray_address="local", ray_min_bytes=0) as on_ray:
+        local.sql(f"CREATE STREAM mixed ON TABLE t {key}")
+        local.sql(
+            "INSERT OVERWRITE INTO t SELECT * REPLACE (IFF(id % 50 = 0, 0, price) AS price) FROM t ORDER BY hash(id)"
+        )
+        rows = on_ray.sql("SELECT * FROM mixed")
+        assert bag(rows) == bag(local.sql("SELECT * FROM mixed"))
+    assert 0 < sum(fetched) <= rows.stats["rows"] < 5000
+    assert (sum(fetched) < rows.stats["rows"]) == failing
+
+
+def test_files_are_rewritten_on_ray_and_a_failed_merge_leaves_none(home, expected):
+    with icewake.connect(home, ray_address="local", ray_min_bytes=0) as session:
+        before = bag(session.sql("SELECT id, quantity + (id % 100 = 0)::int FROM t"))
+        with pytest.raises(icewake.DataError, match="several source rows"):
+            session.sql("""MERGE INTO t USING (SELECT id FROM t UNION ALL SELECT max(id) FROM t) s ON t.id = s.id
+                WHEN MATCHED THEN UPDATE SET quantity = 0""")
+        assert session.sql("UPDATE t SET quantity = quantity + 1 WHERE id % 100 = 0").stats["ray_units"] == 6
+        assert bag(session.sql("SELECT id, quantity FROM t")) == before
+        assert not [path for path in stray_files(session, "t") if path.endswith(".parquet")]
+
+
 @pytest.mark.parametrize("address", ["127.0.0.1:{}", "no port"])
 def test_work_goes_on_locally_when_ray_cannot_be_reached(home, expected, caplog, address):
     with icewake.connect(home, ray_address=address.format(free_port()), ray_min_bytes=0) as session:
         result = session.sql(CHANGES)
     assert (result.stats["executor"], result.to_arrow()) == ("local", expected.to_arrow())
-    assert [record.levelno for record in caplog.records if "computed locally" in record.message] == [logging.WARNING]
+    assert [record.levelno for record in caplog.records if "done locally" in record.message] == [logging.WARNING]
 
 
 def test_ray_dying_in_mid_delta(home, expected):
@@ -53,13 +95,13 @@ def test_ray_dying_in_mid_delta(home, expected):
 import os, icewake
 from icewake_workers.delta.on_ray import driver
 from icewake_workers.delta.on_ray.local import LocalRay
-ray, run_on_ray = LocalRay(cpus=1), driver.run_on_ray
+ray, references = LocalRay(cpus=1), driver.Cluster.references
 def dying(*arguments):
-    for number, item in enumerate(run_on_ray(*arguments)):
-        if number == 2:
+    for number, item in enumerate(references(*arguments)):
+        if number == 4:
             ray.stop()
         yield item
-driver.run_on_ray = dying
+driver.Cluster.references = dying
 with icewake.connect({str(home)!r}, ray_address=ray.address, ray_token=ray.token, ray_min_bytes=0) as session:
     result = session.sql("SELECT count(*), sum(price::NUMBER(9, 2)) FROM s")
     print(result.fetchall(), 0 < result.stats["ray_units"] < 6)
@@ -69,7 +111,7 @@ with icewake.connect({str(home)!r}, ray_address=ray.address, ray_token=ray.token
     with icewake.connect(home) as session:
         totals = session.sql("SELECT count(*), sum(price::NUMBER(9, 2)) FROM s").fetchall()
     assert (done.returncode, done.stdout.splitlines()) == (0, [f"{totals} True", "local"]), done.stderr
-    assert "computed locally" in done.stderr
+    assert "done locally" in done.stderr
 
 
 def test_a_time_limit_stops_the_work_on_ray(home, tmp_path):
@@ -94,8 +136,8 @@ def is_locked():
 with icewake.connect({str(home)!r}, ray_address="local", ray_min_bytes=0) as session:
     session.sql("CREATE TABLE t (id INT); CREATE STREAM s ON TABLE t; INSERT INTO t VALUES (1)")
     print(session.sql("SELECT * FROM s").stats["executor"])
-    run_on_ray = driver.run_on_ray
-    driver.run_on_ray = lambda units, *rest: run_on_ray([Endless()], *rest)
+    references = driver.Cluster.references
+    driver.Cluster.references = lambda cluster, units: references(cluster, [Endless()])
     session.sql("CREATE TASK k USER_TASK_TIMEOUT_MS = 3000 AS CONSUME STREAM s; EXECUTE TASK k ASYNC")
     print([run["error_code"] for run in session.tasks.tick()])
     wait_for(lambda: not is_locked(), "the unit to stop", seconds=30)

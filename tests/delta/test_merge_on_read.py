@@ -32,9 +32,9 @@ def test_only_the_row_group_that_a_new_delete_touches_is_read(session, t, monkey
     t.commit("delete", deletes[kind]())
     read, original = set(), OpenFile.read_raw
 
-    def recording(self, group, columns):
+    def recording(self, group, columns, *more):
         read.update([] if self.file.facts.content else [(self.file.path, group.number)])
-        return original(self, group, columns)
+        return original(self, group, columns, *more)
 
     monkeypatch.setattr(OpenFile, "read_raw", recording)
     result = session.sql("SELECT * FROM s")

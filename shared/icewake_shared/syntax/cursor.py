@@ -102,6 +102,8 @@ class Cursor:
         return number
 
     def boolean(self) -> bool:
+        if self.at_string and self.tokens[self.index].text.upper() in ("TRUE", "FALSE"):
+            return self.string().upper() == "TRUE"
         return self.choose("TRUE", "FALSE") == "TRUE"
 
     def separated(self, item: Callable[[], T], separator: str = ",") -> tuple[T, ...]:

@@ -4,6 +4,7 @@ import datetime as dt
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Integral, Real
 
 from sqlglot.tokenizer_core import Token, TokenType
@@ -73,7 +74,12 @@ def _is_mark(token: Token) -> bool:
 
 
 def _syntax(text: str) -> list[_Piece]:
-    return [(token.token_type, token.text) for token in tokenize(text)]
+    return list(_pieces_of(text))
+
+
+@lru_cache(256)
+def _pieces_of(text: str) -> tuple[_Piece, ...]:
+    return tuple((token.token_type, token.text) for token in tokenize(text))
 
 
 def _cast(text: str, type_name: str) -> list[_Piece]:

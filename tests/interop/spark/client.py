@@ -38,7 +38,7 @@ class Server:
 
 
 @contextmanager
-def started(folder):
+def started(folder, settings=None):
     assert (INSTALLED / "installed").exists(), "Spark is not installed. Run scripts/ensure-spark."
     python = INSTALLED / "venv" / "bin" / "python"
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("SPARK_", "PYSPARK_"))}
@@ -52,7 +52,7 @@ def started(folder):
     with (
         (folder / "spark.log").open("w") as log,
         subprocess.Popen(
-            [python, "-I", Path(__file__).with_name("server.py"), INSTALLED / "jars"],
+            [python, "-I", Path(__file__).with_name("server.py"), INSTALLED / "jars", json.dumps(settings or {})],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

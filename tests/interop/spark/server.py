@@ -31,8 +31,8 @@ SETTINGS = {
 
 
 class Server:
-    def __init__(self, jars):
-        settings = SETTINGS | {"spark.driver.extraClassPath": f"{jars}/*"}
+    def __init__(self, jars, settings):
+        settings = SETTINGS | settings | {"spark.driver.extraClassPath": f"{jars}/*"}
         self.root = SparkSession.builder.config(map=settings).getOrCreate()
         self.sessions = {}
 
@@ -107,7 +107,7 @@ def main():
     # The JVM inherits stdout, and must not write among the replies.
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    server = Server(Path(sys.argv[1]))
+    server = Server(Path(sys.argv[1]), json.loads(sys.argv[2]))
     for line in sys.stdin:
         method, arguments = json.loads(line)
         try:

@@ -7,11 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from icewake_workers.delta.columns import ROW_ID, content_of, signed
+from icewake_workers.delta.lineup import gather, line_up, proved_equal
 from icewake_workers.lake import values
-from icewake_workers.lake.arrow import Indices, Mask, as_integers, to_mask
+from icewake_workers.lake.arrow import Indices, Mask, as_integers, decoded, filtered
 from icewake_workers.lake.formats import BATCH_ROWS
 
-_SAMPLE_ROWS = 2048
+_SAMPLE_ROWS = (1024, 16_384)
+_WORTHWHILE_SHARE = 0.2
+_MAX_WINDOWS_PASSED = 16
 _DISTINCT_ENOUGH = 0.98
 _WINDOW_BYTES = 16 * 2**20
 
@@ -32,7 +35,10 @@ class _Side:
             parts.append(batch)
             rows, size = rows + batch.num_rows, size + batch.nbytes
         if rows:
-            self.window = parts[0] if len(parts) == 1 else pa.concat_batches(parts)
+            alike = all(part.schema == parts[0].schema for part in parts)  # files differ in what has a dictionary
+            self.window = (
+                parts[0] if len(parts) == 1 else pa.concat_batches(parts if alike else list(map(decoded, parts)))
+            )
         return rows > 0
 
     def advance(self, rows: int, cancelled: Indices) -> Iterator[pa.RecordBatch]:
@@ -40,7 +46,7 @@ class _Side:
         left = np.ones(rows, np.bool_)
         left[cancelled] = False
         if left.any():
-            yield signed(self.window.slice(0, rows).filter(left), self._inserted)
+            yield signed(filtered(self.window.slice(0, rows), left), self._inserted)
         self.window = self.window.slice(rows)
         self.remaining -= rows
 
@@ -57,9 +63,15 @@ def cancel_aligned(
     """Walk both sides in step. `counts` estimates their rows, and `key` gives the places of the key columns."""
     old, new = _Side(old_rows, counts[0], False), _Side(new_rows, counts[1], True)
     guide: list[int] = []
+    passed = to_pass = 0
     while old.fill() and new.fill():
+        if passed < to_pass:
+            passed += 1
+            for side in (old, new):
+                yield from side.advance(side.window.num_rows, np.empty(0, np.int64))
+            continue
         guide = guide or _choose_guide(old.window, key)
-        old_at, new_at = _line_up(*(_guide_values(side.window, guide) for side in (old, new)))
+        old_at, new_at = line_up(*(_guide_values(side.window, guide) for side in (old, new)))
         equal = _equal_rows(old.window, old_at, new.window, new_at)
         # Rows after the last match may still meet their partners in the other side's next window.
         cuts = [int(at.max()) + 1 if len(at) else 0 for at in (old_at, new_at)]
@@ -68,17 +80,13 @@ def cancel_aligned(
             # Out of step. If one side has many more rows to come, it is probably in a stretch that the other lacks.
             surplus = old.remaining - new.remaining
             cuts = [cuts[0] if -surplus > sizes[1] // 2 else sizes[0], cuts[1] if surplus > sizes[0] // 2 else sizes[1]]
+        # Where the rows were shuffled, or have all changed, trying costs more than it saves. So it is tried less often.
+        in_vain = cuts[0] and cuts[1] and np.count_nonzero(equal) < min(cuts) * _WORTHWHILE_SHARE
+        passed, to_pass = 0, min(to_pass * 2 + 1, _MAX_WINDOWS_PASSED) if in_vain else 0
         yield from old.advance(cuts[0], old_at[equal])
         yield from new.advance(cuts[1], new_at[equal])
     yield from old.drain()
     yield from new.drain()
-
-
-def all_equal(old: Sequence[pa.Array], new: Sequence[pa.Array], rows: int) -> Mask:
-    equal = np.ones(rows, np.bool_)
-    for left, right in zip(old, new, strict=True):
-        equal &= values.same(left, right)
-    return equal
 
 
 def _choose_guide(window: pa.RecordBatch, key: Sequence[int]) -> list[int]:
@@ -90,7 +98,7 @@ def _choose_guide(window: pa.RecordBatch, key: Sequence[int]) -> list[int]:
     flat = [index for index in content if not pa.types.is_nested(window.column(index).type)]
     by_cost = sorted(flat, key=lambda index: (not pa.types.is_primitive(window.column(index).type), index not in key))
     for candidate in [*([index] for index in by_cost), *([list(key)] if key else [])]:
-        if all(_is_distinct(_guide_values(rows, candidate)) for rows in (window.slice(0, _SAMPLE_ROWS), window)):
+        if all(_is_distinct(_guide_values(rows, candidate)) for rows in (window.slice(0, n) for n in _SAMPLE_ROWS)):
             return candidate
     return content
 
@@ -107,39 +115,7 @@ def _guide_values(window: pa.RecordBatch, guide: list[int]) -> pa.Array:
     return values.comparable(columns)
 
 
-def _line_up(old: pa.Array, new: pa.Array) -> tuple[Indices, Indices]:
-    """Pairs of rows with equal guide values. No row is in two pairs."""
-    shared = min(len(old), len(new))
-    if old.slice(0, shared).equals(new.slice(0, shared)):
-        return np.arange(shared), np.arange(shared)
-    found = pc.index_in(new, old, skip_nulls=False)
-    new_at = np.flatnonzero(to_mask(found.is_valid()))
-    old_at = found.drop_null().to_numpy().astype(np.int64)
-    if not _rises(old_at):
-        owner = np.empty(len(old), np.int64)
-        owner[old_at] = new_at
-        unique = owner[old_at] == new_at
-        old_at, new_at = old_at[unique], new_at[unique]
-    return old_at, new_at
-
-
-def _rises(positions: Indices) -> bool:
-    return bool((positions[1:] > positions[:-1]).all())
-
-
 def _equal_rows(old: pa.RecordBatch, old_at: Indices, new: pa.RecordBatch, new_at: Indices) -> Mask:
     if len(old_at) == 0:
         return np.zeros(0, np.bool_)
-    return all_equal(content_of(_gather(old, old_at)), content_of(_gather(new, new_at)), len(old_at))
-
-
-def _gather(window: pa.RecordBatch, positions: Indices) -> pa.RecordBatch:
-    if not _rises(positions):
-        return window.take(positions)
-    if positions[-1] - positions[0] + 1 == len(positions):
-        return window.slice(positions[0], len(positions))
-    chosen = np.zeros(window.num_rows, np.bool_)
-    chosen[positions] = True
-    # Filtering copies whole runs, which is much faster than taking row by row. A batch's own filter would take.
-    flags = pa.array(chosen)
-    return pa.RecordBatch.from_arrays([column.filter(flags) for column in window.columns], schema=window.schema)
+    return proved_equal(gather(content_of(old), old_at), gather(content_of(new), new_at))

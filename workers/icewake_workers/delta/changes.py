@@ -1,8 +1,8 @@
 """A delta from its plan to its rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,8 +16,9 @@ from icewake_workers.delta.columns import ACTION, IS_UPDATE, METADATA_FIELDS, RO
 from icewake_workers.delta.executor import Executor
 from icewake_workers.delta.match import match
 from icewake_workers.delta.plan import HistoryGoneError, Segment, plan_inserts, plan_net
-from icewake_workers.delta.units import CancelUnit, ReadUnit, Unit, cut
-from icewake_workers.lake.arrow import arrow_schema, batch_of, follow, path_to
+from icewake_workers.delta.threads import map_on_threads
+from icewake_workers.delta.units import CancelUnit, MappedUnit, ReadUnit, Unit, cut
+from icewake_workers.lake.arrow import arrow_schema, batch_of, path_to
 from icewake_workers.lake.files import FileSource, lineage_field
 from icewake_workers.lake.filters import Condition, Pruner
 from icewake_workers.lake.formats import BATCH_ROWS
@@ -26,6 +27,7 @@ from icewake_workers.lake.table import LakeTable
 
 Batches = Iterator[pa.RecordBatch]
 
+_ID_ROWS = 32_768
 _ACTIONS = (pa.scalar("INSERT", pa.large_string()), pa.scalar("DELETE", pa.large_string()))
 
 
@@ -130,10 +132,14 @@ class _Pipeline:
         self._fields += (lineage_field(ROW_ID),) if self._lineage else ()
 
     def run(self) -> Batches:
-        batches = (batch for segment in self._merged_segments() for batch in self._netted(segment))
-        for batch, ids in self._identified(batch for batch in batches if batch.num_rows):
+        batches: Batches = (
+            batch for segment in self._merged_segments() for batch in self._rows(segment) if batch.num_rows
+        )
+        if self._identify is row_ids.with_content_ids:
+            batches = row_ids.numbered(batches, self._group_bytes)
+        for batch in batches:
             for start in range(0, batch.num_rows, BATCH_ROWS):
-                yield self._project(batch.slice(start, BATCH_ROWS), ids and ids.slice(start, BATCH_ROWS))
+                yield self._project(batch.slice(start, BATCH_ROWS))
 
     def _merged_segments(self) -> list[Segment]:
         merged: list[Segment] = []
@@ -143,19 +149,19 @@ class _Pipeline:
             merged.append(segment)
         return merged
 
-    def _netted(self, segment: Segment) -> Batches:
-        batches = self._executor.run(self._units(segment), segment.size)
+    def _rows(self, segment: Segment) -> Batches:
+        executor, units, identify = self._executor, self._units(segment), self._identify
         if not segment.two_sided:
-            return batches
-        if self._changes.key:
-            batches = net.netted_by_key(batches, self._key_of, self._group_bytes)
-        else:
-            batches = net.cancelled(batches, self._group_bytes)
-            if self._pairs:
-                batches = net.paired_by_lineage(batches, self._group_bytes)
+            return executor.run([MappedUnit(unit, identify) for unit in units] if identify else units, segment.size)
+        batches = executor.reduce(units, segment.size, net.Netting(tuple(self._key_paths), self._group_bytes))
+        if self._pairs and not self._changes.key:
+            batches = net.paired_by_lineage(batches, self._group_bytes)
         if self._changes.append_only:
-            return (batch.filter(pc.and_not(batch[ACTION], batch[IS_UPDATE])) for batch in batches)
-        return batches
+            batches = (batch.filter(pc.and_not(batch[ACTION], batch[IS_UPDATE])) for batch in batches)
+        if identify is None:
+            return batches
+        pieces = (batch.slice(n, _ID_ROWS) for batch in batches for n in range(0, batch.num_rows, _ID_ROWS))
+        return map_on_threads(identify, pieces, executor.threads)
 
     def _units(self, segment: Segment) -> list[Unit]:
         conditions = self._conditions
@@ -179,24 +185,29 @@ class _Pipeline:
                 units.append(ReadUnit(self._source, slices, self._fields, bool(added), conditions, share))
         return units
 
-    def _key_of(self, batch: pa.RecordBatch) -> list[pa.Array]:
-        return [follow(batch, path) for path in self._key_paths]
-
-    def _all_have_lineage(self) -> bool:
-        slices = (piece for segment in self._changes.segments for piece in (*segment.removed, *segment.added))
-        return self._lineage and all(piece.file.first_row_id is not None for piece in slices)
-
-    def _identified(self, batches: Batches) -> Iterator[tuple[pa.RecordBatch, pa.Array | None]]:
+    @cached_property
+    def _identify(self) -> Callable[[pa.RecordBatch], pa.RecordBatch] | None:
         if not self._wants_ids:
-            return ((batch, None) for batch in batches)
+            return None
         if self._changes.key:
-            return ((batch, row_ids.of_key(self._key_of(batch))) for batch in batches)
-        if self._all_have_lineage():
-            return ((batch, row_ids.of_lineage(batch[ROW_ID])) for batch in batches)
-        return row_ids.with_content_ids(batches, self._group_bytes)
+            return partial(row_ids.with_key_ids, self._key_paths)
+        slices = (piece for segment in self._changes.segments for piece in (*segment.removed, *segment.added))
+        all_have_lineage = self._lineage and all(piece.file.first_row_id is not None for piece in slices)
+        return row_ids.with_lineage_ids if all_have_lineage else row_ids.with_content_ids
 
-    def _project(self, batch: pa.RecordBatch, ids: pa.Array | None) -> pa.RecordBatch:
+    def _project(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         def column(name: str) -> pa.Array:
-            return pc.if_else(batch[ACTION], *_ACTIONS) if name == ACTION else ids if name == ROW_ID else batch[name]
+            return _spelled(batch[ACTION]) if name == ACTION else batch[row_ids.DIGEST if name == ROW_ID else name]
 
         return batch_of([column(name) for name in self._output.names], self._output, batch.num_rows)
+
+
+def _spelled(inserted: pa.Array) -> pa.Array:
+    if inserted.true_count in (0, len(inserted)):
+        return _all_alike(inserted.true_count == 0).slice(0, len(inserted))
+    return pc.if_else(inserted, *_ACTIONS)
+
+
+@cache
+def _all_alike(deleted: bool) -> pa.Array:
+    return pa.repeat(_ACTIONS[deleted], BATCH_ROWS)

@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 from pyiceberg.types import NestedField
 
-from icewake_workers.delta.align import all_equal, cancel_aligned
+from icewake_workers.delta.align import cancel_aligned
 from icewake_workers.delta.columns import signed
+from icewake_workers.delta.lineup import proved_equal
+from icewake_workers.lake.arrow import filtered
 from icewake_workers.lake.files import ROW_LINEAGE_ID, FileSource, OpenFile, ReadStats
 from icewake_workers.lake.formats import ParquetFile, RowGroup
 from icewake_workers.lake.scan import Slice
@@ -47,7 +49,7 @@ def cancel_in_place(
 
 def _rows_from(file: OpenFile, first_group: int, fields: Sequence[NestedField]) -> Iterator[pa.RecordBatch]:
     for group in file.groups[first_group:]:
-        yield from file.read(group, fields)
+        yield from file.read(group, fields, compact=True)
 
 
 def _differing(before: OpenFile, after: OpenFile, group: RowGroup, fields: Sequence[NestedField]) -> list[int] | None:
@@ -68,17 +70,19 @@ def _changed_rows(
     if not differing:
         return
     compared = [fields[place] for place in differing]
-    old, new = (pa.concat_batches(list(file.read(group, compared))) for file in (before, after))
-    changed = ~all_equal(old.columns, new.columns, group.rows)
+    old, new = (pa.concat_batches(list(file.read(group, compared, compact=True))) for file in (before, after))
+    changed = ~proved_equal(old.columns, new.columns)
     if not changed.any():
         return
     start = 0
-    for rest in before.read(group, [field for place, field in enumerate(fields) if place not in differing]):
+    for rest in before.read(
+        group, [field for place, field in enumerate(fields) if place not in differing], compact=True
+    ):
         mask = changed[start : start + rest.num_rows]
         if mask.any():
-            shared = rest.filter(mask).columns
+            shared = filtered(rest, mask).columns
             for inserted, side in ((False, old), (True, new)):
-                own, others = iter(side.slice(start, rest.num_rows).filter(mask).columns), iter(shared)
+                own, others = iter(filtered(side.slice(start, rest.num_rows), mask).columns), iter(shared)
                 columns = [next(own if place in differing else others) for place in range(len(fields))]
                 yield signed(pa.record_batch(columns, names=[field.name for field in fields]), inserted)
         start += rest.num_rows

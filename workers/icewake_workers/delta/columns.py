@@ -6,6 +6,8 @@ On the way through the pipeline ACTION is a boolean, true for an insert, and ROW
 import numpy as np
 import pyarrow as pa
 
+from icewake_workers.lake.arrow import decoded
+
 ACTION = "METADATA$ACTION"
 IS_UPDATE = "METADATA$ISUPDATE"
 ROW_ID = "METADATA$ROW_ID"
@@ -19,7 +21,7 @@ METADATA_FIELDS = (
 def signed(batch: pa.RecordBatch, inserted: bool) -> pa.RecordBatch:
     """Rows of one side, not yet paired."""
     flags = [np.full(batch.num_rows, inserted), np.zeros(batch.num_rows, np.bool_)]
-    return pa.record_batch([*batch.columns, *flags], names=[*batch.schema.names, ACTION, IS_UPDATE])
+    return pa.record_batch([*decoded(batch).columns, *flags], names=[*batch.schema.names, ACTION, IS_UPDATE])
 
 
 def content_of(batch: pa.RecordBatch) -> list[pa.Array]:

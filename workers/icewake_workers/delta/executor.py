@@ -3,19 +3,27 @@
 import itertools
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
 from icewake_shared.settings import Settings
+from icewake_workers.delta.exchange import Reduction, buckets_of
 from icewake_workers.delta.halt import Halt
 from icewake_workers.delta.on_ray import RayUnavailableError
-from icewake_workers.delta.threads import run_on_threads
-from icewake_workers.delta.units import Unit
+from icewake_workers.delta.threads import map_on_threads, run_on_threads
+from icewake_workers.delta.units import Job, Unit
 from icewake_workers.lake.files import ReadStats
+from icewake_workers.lake.spool import Spool
 
+if TYPE_CHECKING:
+    from icewake_workers.delta.on_ray.driver import Cluster
+
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _MEMORY_PER_THREAD = 200 * 10**6
@@ -67,28 +75,92 @@ class Executor:
 
     def run(self, units: Sequence[Unit], size: int) -> Iterator[pa.RecordBatch]:
         """Use Ray if it is configured and the files have `size` enough. Without it, the work goes on here."""
-        address = self._settings.ray_address
-        if not units or not address or not self.would_use_ray(size):
-            yield from self.run_locally(units)
-            return
-        from icewake_workers.delta.on_ray.driver import run_on_ray
-
-        self.stats.units += len(units)
         finished = delivered = 0
-        try:
-            for item in run_on_ray(units, address, self._settings.ray_token, self.halt):
-                if isinstance(item, ReadStats):
-                    self.stats.finish_unit(item)
-                    self.stats.ray_units += 1
-                    finished, delivered = finished + 1, 0
-                else:
-                    delivered += 1
-                    yield item
-        except RayUnavailableError as error:
-            log.warning("Ray at %s cannot be used (%s), so the delta is computed locally.", address, error)
+        if units and self.would_use_ray(size):
+            self.stats.units += len(units)
+            with self._unless_ray_fails(), self._ray() as cluster:
+                for item in map(cluster.get, cluster.references(units)):
+                    if isinstance(item, ReadStats):
+                        self._finish_on_ray(item)
+                        finished, delivered = finished + 1, 0
+                    else:
+                        delivered += 1
+                        yield item
             self.stats.units -= len(units) - finished  # they are counted anew
+        if units[finished:]:
             yield from itertools.islice(self.run_locally(units[finished:]), delivered, None)
+
+    def reduce(self, units: Sequence[Unit], size: int, reduction: Reduction) -> Iterator[pa.RecordBatch]:
+        """The units' rows, reduced. On Ray they come here first only if they are few."""
+        few, buckets, done = None, 0, 0
+        if units and self.would_use_ray(size):
+            from icewake_workers.delta.on_ray import shuffle
+
+            self.stats.units += len(units)
+            with self._unless_ray_fails(), self._ray() as cluster:
+                rows = shuffle.Shuffle(cluster)
+                for stats in rows.collect(units):
+                    self._finish_on_ray(stats)
+                if rows.size <= shuffle.BUNDLE_BYTES:
+                    few = rows.fetched()
+                else:
+                    buckets, items = rows.buckets, rows.reduced(reduction)
+                    for _ in range(buckets):
+                        # A bucket is given out whole or not at all, so that it is clear what is left if Ray fails.
+                        yield from _spooled(itertools.takewhile(_is_batch, items), self.memory // 8)
+                        done += 1
+                    return
+        batches: Iterable[pa.RecordBatch] = self.run_locally(units) if few is None else few
+        if done:
+            batches = (batch.filter(buckets_of(reduction, batch, buckets) >= done) for batch in batches)
+        yield from self.halt.checked(reduction.reduce(batches, self.threads))
+
+    def results(self, jobs: Iterable[Job[T]], size: int, on_create: Callable[[str], None]) -> Iterator[T]:
+        """In order, and a few at a time."""
+        jobs = iter(jobs)
+        unfinished: deque[Job[T]] = deque()
+        if self.would_use_ray(size):
+            with self._unless_ray_fails(), self._ray() as cluster:
+                for result, stats in cluster.results(jobs, unfinished, on_create):
+                    self.stats.units += 1
+                    self._finish_on_ray(stats)
+                    yield result
+
+        def run(job: Job[T]) -> tuple[T, ReadStats]:
+            self.halt.check()
+            return job(stats := ReadStats(), on_create), stats
+
+        for result, stats in map_on_threads(run, itertools.chain(unfinished, jobs), self.threads):
+            self.stats.reads.add(stats)
+            yield result
+
+    def _ray(self) -> AbstractContextManager["Cluster"]:
+        from icewake_workers.delta.on_ray.driver import attached
+
+        return attached(self._settings.ray_address or "", self._settings.ray_token, self.halt)
+
+    @contextmanager
+    def _unless_ray_fails(self) -> Iterator[None]:
+        try:
+            yield
+        except RayUnavailableError as error:
+            log.warning(
+                "Ray at %s cannot be used (%s), so the work is done locally.", self._settings.ray_address, error
+            )
+
+    def _finish_on_ray(self, stats: ReadStats) -> None:
+        self.stats.finish_unit(stats)
+        self.stats.ray_units += 1
 
     def _run_alone(self, unit: Unit) -> Iterator[pa.RecordBatch]:
         yield from unit.run(self.stats.reads)
         self.stats.units_done += 1
+
+
+def _is_batch(item: object) -> bool:
+    return isinstance(item, pa.RecordBatch)
+
+
+def _spooled(batches: Iterator[pa.RecordBatch], memory: int) -> Iterable[pa.RecordBatch]:
+    first = next(batches, None)
+    return () if first is None else Spool(first.schema, itertools.chain([first], batches), memory)

@@ -5,13 +5,16 @@ import os
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from icewake_workers.lake import values
+from icewake_workers.lake.arrow import as_integers, plain
 
 _SORT_MEMORY = "512MB"
 _lock = threading.Lock()
@@ -31,16 +34,25 @@ def _cursor() -> duckdb.DuckDBPyConnection:
         return _database().cursor()
 
 
-def _apply(function: str, encoded: pa.Array) -> pa.Array:
+def _apply(function: str, *arrays: pa.Array) -> pa.Array:
+    names = [f"c{number}" for number in range(len(arrays))]
     with _cursor() as cursor:
-        rows = cursor.from_arrow(pa.table({"row": encoded}))
-        result = rows.select(duckdb.FunctionExpression(function, duckdb.ColumnExpression("row")))
+        rows = cursor.from_arrow(pa.table(arrays, names))
+        result = rows.select(duckdb.FunctionExpression(function, *map(duckdb.ColumnExpression, names)))
         return result.to_arrow_table().column(0).combine_chunks()
 
 
-def routes(encoded: pa.Array) -> NDArray[np.uint64]:
-    """Fast and unstable: good for spreading rows within one process, and for nothing else."""
-    return np.asarray(_apply("hash", encoded))
+def routes(columns: Sequence[pa.Array]) -> NDArray[np.uint64]:
+    """Equal for equal rows, and fast. It may change with DuckDB, so it must never be stored."""
+    return np.asarray(_apply("hash", *map(_hashable, columns)))
+
+
+def _hashable(column: pa.Array) -> pa.Array:
+    """DuckDB would count the order of a map's entries, and convert times."""
+    column = plain(column)
+    if pa.types.is_nested(column.type):
+        return values.encode([column])
+    return as_integers(column) if pa.types.is_temporal(column.type) else column
 
 
 def digests(encoded: pa.Array) -> pa.Array:

@@ -1,15 +1,23 @@
 """The exact part: cancelling equal rows copy for copy, and pairing updates."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from icewake_workers.delta import hashing
 from icewake_workers.delta.columns import ACTION, IS_UPDATE, ROW_ID, content_of
-from icewake_workers.delta.regroup import Grouping, regroup
+from icewake_workers.delta.exchange import Reduction
+from icewake_workers.delta.lineup import gather, line_up, proved_equal
+from icewake_workers.delta.regroup import regroup
+from icewake_workers.delta.threads import map_on_threads
 from icewake_workers.lake import values
-from icewake_workers.lake.arrow import Indices, Mask, to_mask
+from icewake_workers.lake.arrow import Indices, Mask, filtered, follow, to_mask
 from icewake_workers.lake.spool import Spool
+
+_WORTH_HASHING = 2000
 
 
 def codes_of(columns: Sequence[pa.Array]) -> Indices:
@@ -46,7 +54,27 @@ def _cancel(batch: pa.RecordBatch) -> pa.RecordBatch:
     if ROW_ID in batch.schema.names:
         # Among equal rows, those that also kept their lineage cancel first, so that the right copy is left to pair.
         batch = _cancel_by(batch, [*content_of(batch), batch[ROW_ID]])
-    return _cancel_by(batch, content_of(batch))
+        return _cancel_by(batch, content_of(batch))
+    if batch.num_rows < _WORTH_HASHING:
+        return _cancel_by(batch, content_of(batch))
+    # Encoding whole rows is slow, so hashes first find the rows that have no equal, and the likely equal of the others.
+    inserted, hashes = to_mask(batch[ACTION]), hashing.routes(content_of(batch)).view(np.int64)
+    sides = np.flatnonzero(~inserted), np.flatnonzero(inserted)
+    old, new = (side[at] for side, at in zip(sides, line_up(*(pa.array(hashes[it]) for it in sides)), strict=True))
+    if len(old) == 0:
+        return batch
+    equal = proved_equal(gather(content_of(batch), old), gather(content_of(batch), new))
+    left = np.ones(batch.num_rows, np.bool_)
+    left[old[equal]] = left[new[equal]] = False
+    doubtful = left & _among(hashes, hashes[left & inserted], left) & _among(hashes, hashes[left & ~inserted], left)
+    exact = _cancel_by(rest := batch.filter(doubtful), content_of(rest))
+    return pa.concat_batches([filtered(batch, left & ~doubtful), exact])
+
+
+def _among(hashes: Indices, others: Indices, wanted: Mask) -> Mask:
+    found = np.zeros(len(hashes), np.bool_)
+    found[wanted] = to_mask(pc.is_in(hashes[wanted], pa.array(others)))
+    return found
 
 
 def _pair(batch: pa.RecordBatch, key: Sequence[pa.Array], eligible: Mask | None = None) -> pa.RecordBatch:
@@ -61,11 +89,11 @@ def _pair(batch: pa.RecordBatch, key: Sequence[pa.Array], eligible: Mask | None 
     return marked.take(np.argsort(codes * 2 + inserted, kind="stable"))
 
 
-def cancelled(batches: Iterable[pa.RecordBatch], memory: int) -> Iterator[pa.RecordBatch]:
-    for group in regroup(batches, content_of, memory):
-        if not isinstance(group, Spool):
-            yield _cancel(group)
-            continue
+def _cancelled(group: pa.RecordBatch | Spool, memory: int) -> Iterator[pa.RecordBatch]:
+    """A crowd here is of rows that are all equal."""
+    if not isinstance(group, Spool):
+        yield _cancel(group)
+    else:
         if ROW_ID in group.schema.names:
             by_lineage = regroup(group, lambda batch: [batch[ROW_ID]], memory)
             kept = (
@@ -88,11 +116,29 @@ def _surplus(copies: Spool) -> Iterator[pa.RecordBatch]:
             yield rows
 
 
-def netted_by_key(batches: Iterable[pa.RecordBatch], key_of: Grouping, memory: int) -> Iterator[pa.RecordBatch]:
-    """Equal rows have equal keys, so one grouping serves for both cancelling and pairing."""
-    for group in regroup(batches, key_of, memory):
-        left = Spool(group.schema, cancelled(group, memory), memory) if isinstance(group, Spool) else _cancel(group)
-        yield from _paired(left, lambda batch: _pair(batch, key_of(batch)))
+@dataclass(frozen=True)
+class Netting(Reduction):
+    key_paths: tuple[list[str], ...]
+    memory: int
+
+    def grouping(self, batch: pa.RecordBatch) -> list[pa.Array]:
+        """Equal rows have equal keys, so one grouping serves for both cancelling and pairing."""
+        return [follow(batch, path) for path in self.key_paths] or content_of(batch)
+
+    def reduce(self, batches: Iterable[pa.RecordBatch], threads: int) -> Iterator[pa.RecordBatch]:
+        groups = regroup(batches, self.grouping, self.memory // threads)
+        for netted in map_on_threads(self._net, groups, threads):
+            yield from netted
+
+    def _net(self, group: pa.RecordBatch | Spool) -> Iterable[pa.RecordBatch]:
+        if isinstance(group, Spool):
+            parts = regroup(group, content_of, self.memory) if self.key_paths else [group]
+            group = Spool(group.schema, (rows for it in parts for rows in _cancelled(it, self.memory)), self.memory)
+        else:
+            group = _cancel(group)
+        if self.key_paths:
+            return _paired(group, lambda batch: _pair(batch, self.grouping(batch)))
+        return group if isinstance(group, Spool) else [group]
 
 
 def paired_by_lineage(batches: Iterable[pa.RecordBatch], memory: int) -> Iterator[pa.RecordBatch]:

@@ -1,7 +1,9 @@
 """METADATA$ROW_ID: the MD5 of a row's encoded key, of its lineage, or else of its whole content."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,8 +12,11 @@ from icewake_workers.delta.columns import ROW_ID, content_of
 from icewake_workers.delta.net import codes_of, copy_numbers
 from icewake_workers.delta.regroup import regroup
 from icewake_workers.lake import values
+from icewake_workers.lake.arrow import Indices, filtered, follow, to_mask
 from icewake_workers.lake.spool import Spool
 
+# The last column of a batch whose ids are known. No column of a table has this name, which is empty.
+DIGEST = ""
 # Keeps the id of lineage 7 apart from that of a row whose only value is 7.
 _LINEAGE_MARK = pa.scalar(b"lineage", pa.large_binary())
 
@@ -25,21 +30,70 @@ def of_lineage(lineage: pa.Array) -> pa.Array:
     return hashing.digests(marked)
 
 
-def with_content_ids(batches: Iterable[pa.RecordBatch], memory: int) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
-    """The second copy of a row gets the suffix -1, and so on."""
-    for group in regroup(batches, content_of, memory):
+def with_key_ids(key_paths: Sequence[list[str]], batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.append_column(DIGEST, of_key([follow(batch, path) for path in key_paths]))
+
+
+def with_lineage_ids(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.append_column(DIGEST, of_lineage(batch[ROW_ID]))
+
+
+def with_content_ids(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Not yet unique: see `numbered`."""
+    return batch.append_column(DIGEST, of_key(content_of(batch)))
+
+
+def numbered(batches: Iterable[pa.RecordBatch], memory: int) -> Iterator[pa.RecordBatch]:
+    """The second copy of a row gets the suffix -1, and so on.
+
+    Most rows have no copy, which the start of their ids shows. Only the others are brought together to be counted.
+    """
+    batches = iter(batches)
+    if (first := next(batches, None)) is None:
+        return
+    starts: list[Indices] = []
+    room = memory * 4
+
+    def noted(batch: pa.RecordBatch) -> pa.RecordBatch:
+        nonlocal room
+        room -= batch.num_rows * 8
+        starts.extend([_starts(batch[DIGEST])] if room >= 0 else [])
+        return batch
+
+    rows = Spool(first.schema, map(noted, itertools.chain([first], batches)), memory * 3)
+    doubtful: Iterable[pa.RecordBatch] = rows
+    if room >= 0:
+        every = np.concatenate(starts)
+        every.sort()
+        repeated = pa.array(np.unique(every[1:][every[1:] == every[:-1]]))
+        del every
+        masks = [to_mask(pc.is_in(part, repeated)) if len(repeated) else None for part in starts]
+        for batch, mask in zip(rows, masks, strict=True):
+            yield _by_lineage(batch if mask is None else filtered(batch, ~mask))
+        doubtful = (batch.filter(mask) for batch, mask in zip(rows, masks, strict=True)) if len(repeated) else ()
+    for group in regroup(doubtful, lambda batch: [batch[DIGEST]], memory):
         earlier = 0
         for batch in group if isinstance(group, Spool) else [group]:
-            yield batch, _of_content(batch, earlier)
+            yield _by_lineage(_with_suffixes(batch, earlier))
             earlier += batch.num_rows
 
 
-def _of_content(batch: pa.RecordBatch, earlier_copies: int) -> pa.Array:
-    ids = of_key(content_of(batch))
-    copies = copy_numbers(codes_of([ids])) + earlier_copies
-    if copies.any():
-        suffixes = pa.array(copies, mask=copies == 0).cast(pa.large_string())
-        ids = pc.binary_join_element_wise(ids, suffixes, pa.scalar("-", pa.large_string()), null_handling="skip")
-    if ROW_ID in batch.schema.names:
-        ids = pc.if_else(batch[ROW_ID].is_valid(), of_lineage(batch[ROW_ID]), ids)
-    return ids
+def _starts(ids: pa.Array) -> Indices:
+    """Sixteen of each id's digits, folded into a number."""
+    offset = np.frombuffer(ids.buffers()[1], np.int64, 1, ids.offset * 8)[0]
+    words = np.frombuffer(ids.buffers()[2], np.int64, len(ids) * 4, offset).reshape(-1, 4)
+    return words[:, 0] * 33 + words[:, 1]
+
+
+def _with_suffixes(batch: pa.RecordBatch, earlier_copies: int) -> pa.RecordBatch:
+    copies = copy_numbers(codes_of([batch[DIGEST]])) + earlier_copies
+    suffixes = pa.array(copies, mask=copies == 0).cast(pa.large_string())
+    ids = pc.binary_join_element_wise(batch[DIGEST], suffixes, pa.scalar("-", pa.large_string()), null_handling="skip")
+    return batch.set_column(batch.num_columns - 1, DIGEST, ids)
+
+
+def _by_lineage(batch: pa.RecordBatch) -> pa.RecordBatch:
+    if ROW_ID not in batch.schema.names:
+        return batch
+    ids = pc.if_else(batch[ROW_ID].is_valid(), of_lineage(batch[ROW_ID]), batch[DIGEST])
+    return batch.set_column(batch.num_columns - 1, DIGEST, ids)

@@ -3,18 +3,25 @@
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import pyarrow as pa
 
 from icewake_workers.delta.units import Unit
 from icewake_workers.lake.files import ReadStats
+from icewake_workers.lake.formats import decode_on_this_thread
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 class _Job:
     """One unit on its own thread. A shared pool would deadlock once readers that nobody drains had filled it."""
 
-    def __init__(self, unit: Unit, buffer_bytes: int) -> None:
+    def __init__(self, unit: Unit, buffer_bytes: int, is_one_of_enough: bool) -> None:
+        self._is_one_of_enough = is_one_of_enough
         self.stats = ReadStats()
         self._room = buffer_bytes
         self._ready: deque[pa.RecordBatch] = deque()
@@ -47,6 +54,8 @@ class _Job:
             self._thread.join()
 
     def _produce(self, unit: Unit) -> None:
+        if self._is_one_of_enough:
+            decode_on_this_thread()
         try:
             for batch in unit.run(self.stats):
                 with self._changed:
@@ -63,13 +72,13 @@ class _Job:
 
 
 def run_on_threads(
-    units: Iterable[Unit], on_end: Callable[[ReadStats], None], width: int, memory: int
+    units: Sequence[Unit], on_end: Callable[[ReadStats], None], width: int, memory: int
 ) -> Generator[pa.RecordBatch, None, None]:
-    waiting = iter(units)
+    waiting, enough = iter(units), len(units) >= min(width, pa.cpu_count())
     jobs: deque[_Job] = deque()
     try:
         while True:
-            jobs.extend(_Job(unit, memory // width) for unit in itertools.islice(waiting, width - len(jobs)))
+            jobs.extend(_Job(unit, memory // width, enough) for unit in itertools.islice(waiting, width - len(jobs)))
             if not jobs:
                 return
             yield from jobs[0]
@@ -80,3 +89,16 @@ def run_on_threads(
         for job in jobs:
             job.join()
             on_end(job.stats)
+
+
+def map_on_threads(function: Callable[[A], B], items: Iterable[A], width: int) -> Iterator[B]:
+    """In order. No more than `width` items are taken ahead of their results."""
+    running: deque[Future[B]] = deque()
+    with ThreadPoolExecutor(width, "icewake-unit", decode_on_this_thread) as pool:
+        for item in items:
+            running.append(pool.submit(function, item))
+            del item
+            if len(running) > width:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

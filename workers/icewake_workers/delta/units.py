@@ -1,9 +1,9 @@
 """Work units. Each is a pure function of file paths and field ids, so threads and Ray run the same code."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 from pyiceberg.types import NestedField
@@ -11,12 +11,22 @@ from pyiceberg.types import NestedField
 from icewake_workers.delta import chunks
 from icewake_workers.delta.align import cancel_aligned
 from icewake_workers.delta.columns import signed
+from icewake_workers.lake.arrow import coalesced
 from icewake_workers.lake.files import FileSource, ReadStats
 from icewake_workers.lake.filters import Condition
-from icewake_workers.lake.scan import Slice, read_slice
+from icewake_workers.lake.scan import Slice, fetching_ahead, read_slice
+
+T = TypeVar("T")
 
 UNIT_BYTES = 32 * 2**20
-UNIT_FILES = 32
+UNIT_FILES = 64
+# One request for all of a file this small costs less than one for its footer and one for some columns.
+SMALL_FILE_BYTES = 2**20
+_SMALL_BATCH_BYTES = 2**20
+
+
+# Work that writes files, and tells of each before it exists. If it is done twice, the first files are never used.
+Job = Callable[[ReadStats, Callable[[str], None]], T]
 
 
 class Unit(Protocol):
@@ -36,9 +46,30 @@ class ReadUnit:
     share: tuple[int, int] = (0, 1)
 
     def run(self, stats: ReadStats) -> Iterator[pa.RecordBatch]:
-        for piece in self.slices:
-            for rows in read_slice(self.source, piece, self.fields, stats, self.conditions, self.share):
-                yield rows.batch if self.inserted is None else signed(rows.batch, self.inserted)
+        batches = coalesced(self.rows(stats), _SMALL_BATCH_BYTES)
+        return batches if self.inserted is None else (signed(batch, self.inserted) for batch in batches)
+
+    def rows(self, stats: ReadStats, compact: bool = False) -> Iterator[pa.RecordBatch]:
+        """With `compact`, text may come as dictionaries."""
+        needs_all = (
+            not self.conditions and self.share[1] == 1 and len(self.fields) >= len(self.source.schemas[0].fields)
+        )
+        for bundle in _bundles(self.slices):
+            with fetching_ahead(self.source, bundle, UNIT_BYTES if needs_all else SMALL_FILE_BYTES) as source:
+                for piece in bundle:
+                    for rows in read_slice(source, piece, self.fields, stats, self.conditions, self.share, compact):
+                        yield rows.batch
+
+
+@dataclass(frozen=True)
+class MappedUnit:
+    """Another unit, with more work done on each batch where it is read."""
+
+    unit: Unit
+    function: Callable[[pa.RecordBatch], pa.RecordBatch]
+
+    def run(self, stats: ReadStats) -> Iterator[pa.RecordBatch]:
+        return map(self.function, self.unit.run(stats))
 
 
 @dataclass(frozen=True)
@@ -54,28 +85,35 @@ class CancelUnit:
     def run(self, stats: ReadStats) -> Iterator[pa.RecordBatch]:
         old, new = self.removed[0], self.added[0]
         if len(self.removed) == len(self.added) == 1 and chunks.may_share_chunks(old, new, self.fields):
-            return chunks.cancel_in_place(self.source, old, new, self.fields, self.key, stats)
+            with fetching_ahead(self.source, (old, new), UNIT_BYTES) as source:
+                yield from chunks.cancel_in_place(source, old, new, self.fields, self.key, stats)
+            return
         old_rows, new_rows = (
-            ReadUnit(self.source, side, self.fields, None).run(stats) for side in (self.removed, self.added)
+            ReadUnit(self.source, side, self.fields, None).rows(stats, compact=True)
+            for side in (self.removed, self.added)
         )
-        return cancel_aligned(old_rows, new_rows, (_rows(self.removed), _rows(self.added)), self.key)
+        yield from cancel_aligned(old_rows, new_rows, (_rows(self.removed), _rows(self.added)), self.key)
 
 
 def _rows(slices: Sequence[Slice]) -> int:
     return sum(piece.file.facts.record_count for piece in slices)
 
 
+def _bundles(slices: Iterable[Slice]) -> Iterator[tuple[Slice, ...]]:
+    bundle: list[Slice] = []
+    size = 0
+    for piece in slices:
+        if bundle and (len(bundle) == UNIT_FILES or size + piece.size > UNIT_BYTES):
+            yield tuple(bundle)
+            bundle, size = [], 0
+        bundle.append(piece)
+        size += piece.size
+    if bundle:
+        yield tuple(bundle)
+
+
 def cut(slices: Sequence[Slice]) -> Iterator[tuple[tuple[Slice, ...], tuple[int, int]]]:
     """Bundle small files and share out large ones, so that each read unit is of about one size."""
-    bundle: list[Slice] = []
-    for piece in slices:
-        parts = min(math.ceil(piece.size / UNIT_BYTES), len(piece.file.facts.split_offsets or [0]))
-        if bundle and (parts > 1 or len(bundle) == UNIT_FILES or sum(s.size for s in (*bundle, piece)) > UNIT_BYTES):
-            yield tuple(bundle), (0, 1)
-            bundle = []
-        if parts > 1:
-            yield from (((piece,), (part, parts)) for part in range(parts))
-        else:
-            bundle.append(piece)
-    if bundle:
-        yield tuple(bundle), (0, 1)
+    for bundle in _bundles(slices):
+        parts = min(math.ceil(bundle[0].size / UNIT_BYTES), len(bundle[0].file.facts.split_offsets or [0]))
+        yield from ((bundle, (part, parts)) for part in range(parts)) if parts > 1 else [(bundle, (0, 1))]

@@ -1,14 +1,13 @@
 """From the answer of an edit query to a table change: new rows are written, and each touched file is rewritten."""
 
+import itertools
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyiceberg.manifest import DataFile
 
 from icewake_workers.delta.executor import Executor
 from icewake_workers.engine.dml import Clause
@@ -16,8 +15,8 @@ from icewake_workers.engine.fit import Fitter
 from icewake_workers.engine.relations import POSITION_BITS, TargetScan
 from icewake_workers.engine.sandbox import Answer
 from icewake_workers.lake.arrow import Indices, to_mask
-from icewake_workers.lake.files import FileSource, ReadStats
-from icewake_workers.lake.rewrite import FileEdits, Update, rewrite_file
+from icewake_workers.lake.files import FileSource
+from icewake_workers.lake.rewrite import FileEdits, Rewrite, Update
 from icewake_workers.lake.scan import Slice
 from icewake_workers.lake.snapshots import TableChange
 from icewake_workers.lake.writer import DataWriter, Layout
@@ -51,34 +50,24 @@ class Edits:
     def apply(self, answer: Answer) -> TableChange:
         self._types = [[child for _, child in struct.children] for struct in answer.types[1:]]
         change = TableChange()
-        rewrites: deque[tuple[Slice, Future[tuple[list[DataFile] | None, ReadStats]]]] = deque()
+        memory, pieces = self._executor.memory // (8 * self._executor.threads), deque[Slice]()
 
-        def collect(keep: int) -> None:
-            while len(rewrites) > keep:
-                piece, future = rewrites.popleft()
-                files, stats = future.result()
-                self._executor.stats.reads.add(stats)
+        def rewrites(inserts: DataWriter) -> Iterator[Rewrite]:
+            for number, rows in _by_slice(self._without_inserts(answer.batches, inserts)):
+                pieces.append(piece := self._target.slices[number])
+                yield Rewrite(self._source, piece, self._edits_of(piece, rows), self._layout, memory)
+
+        with closing(DataWriter(self._layout, memory, self._on_create)) as inserts:
+            jobs = rewrites(inserts)
+            first = list(itertools.islice(jobs, 1))  # only now is the target sure to have been planned
+            size = sum(piece.size for piece in self._target.slices) if first else -1
+            for files in self._executor.results(itertools.chain(first, jobs), size, self._on_create):
+                piece = pieces.popleft()
                 if files is not None:
                     change.removed.append(piece.file)
                     change.added += files
-
-        with closing(self._writer()) as inserts, ThreadPoolExecutor(self._executor.threads) as pool:
-            for number, rows in _by_slice(self._without_inserts(answer.batches, inserts)):
-                self._executor.halt.check()
-                piece = self._target.slices[number]
-                rewrites.append((piece, pool.submit(self._rewrite, piece, self._edits_of(piece, rows))))
-                collect(keep=self._executor.threads)
-            collect(keep=0)
             change.added += inserts.finish()
         return change
-
-    def _writer(self) -> DataWriter:
-        return DataWriter(self._layout, self._executor.memory // (8 * self._executor.threads), self._on_create)
-
-    def _rewrite(self, piece: Slice, edits: FileEdits) -> tuple[list[DataFile] | None, ReadStats]:
-        stats = ReadStats()
-        with closing(self._writer()) as writer:
-            return rewrite_file(self._source, piece, self._layout.schema.fields, edits, writer, stats), stats
 
     def _without_inserts(self, batches: Iterator[pa.RecordBatch], writer: DataWriter) -> Iterator[pa.RecordBatch]:
         for batch in batches:

@@ -73,14 +73,14 @@ def conditions_on(source: exp.Table, fields: Sequence[NestedField]) -> list[Cond
     found = [
         condition
         for test in tests
-        for conjunct in _conjuncts(test)
+        for conjunct in conjuncts(test)
         for condition in _conditions(conjunct, source.alias, fields)
     ]
     # An outer join turns a pruned row into NULLs, which IS NULL would then let through.
     return [condition for condition in found if condition.operator != "null" or not any(join.side for join in joins)]
 
 
-def _conjuncts(test: exp.Expr | None) -> Iterator[exp.Expr]:
+def conjuncts(test: exp.Expr | None) -> Iterator[exp.Expr]:
     stack = [test] if test else []
     while stack:
         node = stack.pop().unnest()
@@ -103,18 +103,18 @@ def _conditions(test: exp.Expr, alias: str, fields: Sequence[NestedField]) -> It
         options = [(test.this, "in", test.expressions)]
     elif isinstance(test, exp.Between) and not test.args.get("symmetric"):
         low, high = test.args["low"], test.args["high"]
-        field = _field_of(test.this, alias, fields)
+        field = field_of(test.this, alias, fields)
         # If either bound is not text, a text column is compared as something else with both.
         if (low.is_string and high.is_string) or not (field and isinstance(field.field_type, it.StringType)):
             options = [(test.this, ">=", [low]), (test.this, "<=", [high])]
     for column, operator, operands in options:
-        if field := _field_of(column, alias, fields):
+        if field := field_of(column, alias, fields):
             values = tuple(_constant(operand, field.field_type) for operand in operands)
             if None not in values:
                 yield Condition(field, operator, values)
 
 
-def _field_of(node: exp.Expr, alias: str, fields: Sequence[NestedField]) -> NestedField | None:
+def field_of(node: exp.Expr, alias: str, fields: Sequence[NestedField]) -> NestedField | None:
     if not isinstance(node, exp.Column) or node.db or node.table.lower() not in ("", alias.lower()):
         return None
     found = [field for field in fields if field.name.lower() == node.name.lower()]

@@ -14,7 +14,8 @@ from icewake_shared.syntax.trees import name_of
 from icewake_workers.context import Context
 from icewake_workers.engine import casing, pushdown, table_functions, types
 from icewake_workers.engine.arguments import value_of
-from icewake_workers.engine.relations import Relation
+from icewake_workers.engine.narrowing import Narrowing
+from icewake_workers.engine.relations import Relation, TargetScan
 from icewake_workers.engine.rewrites import REWRITES
 from icewake_workers.engine.sandbox import INTERNAL, Answer, Sandbox
 from icewake_workers.engine.sources import TARGET, Sources, sources_in
@@ -35,9 +36,9 @@ class Query:
         context: Context,
         tree: exp.Expr,
         consumed: Sequence[Batch] | None = None,
-        target: Relation | None = None,
+        target: TargetScan | None = None,
     ) -> None:
-        self._context = context
+        self._context, self._target = context, target
         self._tree = tree = tree.copy()
         name_outputs(tree)
         batches: Mapping[ObjectName, Batch] | None = None if consumed is None else {b.stream.name: b for b in consumed}
@@ -67,9 +68,10 @@ class Query:
         nodes = [_point_at(node, f"{INTERNAL}{number}") for number, (node, _) in enumerate(self._bound)]
         for node, relation in zip(nodes, self.relations, strict=True):
             self._register(sandbox, node, relation, renames)
+        narrowing = Narrowing(tree, self._target) if self._target and not renames else None
         for rewrite in REWRITES:
             rewrite(tree)
-        answer = sandbox.run(tree)
+        answer = sandbox.run(tree, narrowing.apply if narrowing else None)
         names = [casing.restore(name) for name in answer.schema.names]
         if names == answer.schema.names:
             return answer

@@ -8,12 +8,12 @@ from pyiceberg.types import NestedField
 
 from icewake_workers.delta.changes import Changes
 from icewake_workers.delta.executor import Executor
-from icewake_workers.delta.units import ReadUnit, cut
+from icewake_workers.delta.units import SMALL_FILE_BYTES, ReadUnit, cut
 from icewake_workers.engine.sandbox import INTERNAL
 from icewake_workers.lake.arrow import arrow_schema
 from icewake_workers.lake.files import FileSource, ReadStats
 from icewake_workers.lake.filters import Condition
-from icewake_workers.lake.scan import Slice, plan_scan, read_slice
+from icewake_workers.lake.scan import Slice, fetching_ahead, plan_scan, read_slice
 from icewake_workers.lake.table import LakeTable
 
 # A target row's address: the number of its slice, shifted by POSITION_BITS, plus its position in the file.
@@ -60,10 +60,13 @@ class _AddressedUnit:
 
     def run(self, stats: ReadStats) -> Batches:
         unit = self._unit
-        for piece in unit.slices:
-            for rows in read_slice(unit.source, piece, unit.fields, stats, unit.conditions, unit.share):
-                addresses = pa.array(rows.positions() + (self._numbers[piece] << POSITION_BITS))
-                yield pa.record_batch([*rows.batch.columns, addresses], names=[*rows.batch.schema.names, ROW_ADDRESS])
+        with fetching_ahead(unit.source, unit.slices, SMALL_FILE_BYTES) as source:
+            for piece in unit.slices:
+                for rows in read_slice(source, piece, unit.fields, stats, unit.conditions, unit.share):
+                    addresses = pa.array(rows.positions() + (self._numbers[piece] << POSITION_BITS))
+                    yield pa.record_batch(
+                        [*rows.batch.columns, addresses], names=[*rows.batch.schema.names, ROW_ADDRESS]
+                    )
 
 
 class TargetScan(Relation):
@@ -75,8 +78,10 @@ class TargetScan(Relation):
         self.table = table
         self.schema = arrow_schema(table.schema.fields).append(pa.field(ROW_ADDRESS, pa.int64()))
         self.slices: list[Slice] = []
+        self.narrowed: list[Condition] = []  # what a row must pass to meet any row of the source
 
     def read(self, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]) -> Batches:
+        conditions = [*conditions, *self.narrowed]
         self.slices = plan_scan(self.table, self.table.head, conditions)
         numbers = {piece: number for number, piece in enumerate(self.slices)}
         source, fields = FileSource.of(self.table), _fields(self.table, columns)

@@ -74,7 +74,8 @@ class Sandbox:
         self.connection = duckdb.connect(config=_LOCKED_DOWN | sizing | own)  # type: ignore[arg-type]
         self.connection.execute(
             "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;"
-            "SET enable_external_access = false; SET lock_configuration = true"
+            "SET enable_external_access = false; SET allowed_configs = ['disabled_optimizers'];"
+            "SET lock_configuration = true"
         )
 
     def __enter__(self) -> Self:
@@ -105,17 +106,14 @@ class Sandbox:
 
         self.connection.register(name, _Scannable(schema, open_reader))
 
-    def run(self, tree: exp.Expr) -> Answer:
-        """Translates the tree in place."""
-        try:
-            dialect.translate(tree, self._describe)
-            sql = tree.sql("duckdb", identify=True, unsupported_level=ErrorLevel.RAISE)
-        except sqlglot_errors.UnsupportedError as error:
-            first = str(error).partition("\n")[0]
-            raise UnsupportedError(f"{first.replace(' in DuckDB', '').rstrip('.')}.") from None
-        except (sqlglot_errors.ParseError, AttributeError, IndexError) as error:
-            # sqlglot's parser lets some calls through that lack an argument.
-            raise SqlError("A function has the wrong arguments.") from error
+    def run(self, tree: exp.Expr, prepare: Callable[["Sandbox", exp.Expr], None] | None = None) -> Answer:
+        """Translates the tree in place. `prepare` may then change it."""
+        dialect.translate(tree, self._describe)
+        if prepare:
+            with self._translated(tree):
+                self._bind(_sql_of(tree))  # so that a mistake is found before any work is done
+                prepare(self, tree)
+        sql = _sql_of(tree)
         with self._translated(tree):
             relation = self._bind(sql)
             types = relation.types
@@ -127,6 +125,27 @@ class Sandbox:
                     yield batch
 
         return Answer(reader.schema, types, batches())
+
+    def keep(self, name: str, query: exp.Expr) -> int | None:
+        """Store a translated query's rows as a table, and count them. None if it cannot stand alone."""
+        sql = _sql_of(query)
+        try:
+            columns = self._bind(sql).columns
+        except duckdb.BinderException:
+            return None
+        if len({column.lower() for column in columns}) < len(columns):
+            return None
+        created = self._interruptibly(lambda: self.connection.execute(f"CREATE TABLE {name} AS {sql}").fetchall())
+        return int(created[0][0])
+
+    def column(self, sql: str) -> tuple[pa.Array, Any]:
+        """The one column of a query of our own, and its type in DuckDB."""
+        relation = self.connection.sql(sql)
+        return relation.to_arrow_table().column(0).combine_chunks(), relation.types[0]
+
+    def join_as_written(self) -> None:
+        """From now on, the right side of a join is the one that is hashed."""
+        self.connection.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
 
     def _bind(self, sql: str) -> duckdb.DuckDBPyRelation:
         for definition in macros.definitions_for(sql, self._macros):
@@ -176,6 +195,13 @@ class Sandbox:
             if self._failure:
                 raise self._failure from None
             raise _translate(error, tree) from None
+
+
+def _sql_of(tree: exp.Expr) -> str:
+    try:
+        return tree.sql("duckdb", identify=True, unsupported_level=ErrorLevel.RAISE)
+    except sqlglot_errors.UnsupportedError as error:
+        raise UnsupportedError(f"{str(error).replace(' in DuckDB', '').rstrip('.')}.") from None
 
 
 def reason_of(error: Exception) -> str:

@@ -1,7 +1,8 @@
 """The one Arrow type that stands for each Iceberg type in memory, and helpers for nested arrays."""
 
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,11 @@ def arrow_type(kind: IcebergType) -> pa.DataType:
         return pa.large_list(arrow_type(kind.element_type))
     if isinstance(kind, MapType):
         return pa.map_(arrow_type(kind.key_type), arrow_type(kind.value_type))
+    return _primitive(kind)
+
+
+@cache
+def _primitive(kind: IcebergType) -> pa.DataType:
     return schema_to_pyarrow(kind)
 
 
@@ -35,6 +41,36 @@ def batch_of(columns: list[pa.Array], schema: pa.Schema, rows: int) -> pa.Record
     if columns:
         return pa.RecordBatch.from_arrays(columns, schema=schema)
     return pa.record_batch([pa.nulls(rows)], names=["none"]).select([])
+
+
+def coalesced(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """The same rows, with small batches joined until they have `size` bytes. To Python, all cost the same."""
+    held: list[pa.RecordBatch] = []
+    room = size
+    for batch in batches:
+        bytes_ = batch.get_total_buffer_size()
+        if held and (bytes_ >= size or room <= 0):
+            yield _joined(held)
+            held, room = [], size
+        if bytes_ >= size:
+            yield batch
+        elif batch.num_rows:
+            held.append(batch)
+            room -= bytes_ + batch.num_rows
+    if held:
+        yield _joined(held)
+
+
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+
+def decoded(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Without the dictionaries that a file's text may be read as."""
+    if not any(map(pa.types.is_dictionary, batch.schema.types)):
+        return batch
+    columns = [it.dictionary_decode() if isinstance(it, pa.DictionaryArray) else it for it in batch.columns]
+    return pa.record_batch(columns, names=batch.schema.names)
 
 
 def constant(value: Any, kind: pa.DataType, rows: int) -> pa.Array:
@@ -58,6 +94,13 @@ def as_integers(array: pa.Array) -> pa.Array:
     return array.view(pa.int64() if array.type.bit_width == 64 else pa.int32())
 
 
+def slots_of(numbers: Indices, bits: int) -> Indices:
+    """Spread integers over 2**bits slots, by Fibonacci hashing."""
+    mixed = numbers.astype(np.int64, copy=False).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed >>= np.uint64(64 - bits)
+    return mixed.view(np.int64)
+
+
 def path_to(fields: Iterable[NestedField], field_id: int) -> list[str]:
     """The names that lead to a field through structs, or none if it is not there."""
     for field in fields:
@@ -79,6 +122,15 @@ def to_mask(flags: pa.Array) -> Mask:
     """NULL counts as false."""
     mask: Mask = (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
     return mask
+
+
+def filtered(batch: pa.RecordBatch, mask: Mask) -> pa.RecordBatch:
+    """A batch's own filter takes row by row, which is slow where most rows stay."""
+    rows = int(np.count_nonzero(mask))
+    if rows * 2 < len(mask):
+        return batch.take(np.flatnonzero(mask)) if batch.num_columns else batch.slice(0, rows)
+    flags = pa.array(mask)
+    return batch_of([column.filter(flags) for column in batch.columns], batch.schema, rows)
 
 
 def null_flags(array: pa.Array) -> pa.Array | None:

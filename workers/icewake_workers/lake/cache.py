@@ -24,3 +24,7 @@ class SizedCache:
                 if item[1] <= self._items.maxsize:
                     self._items[key] = item
         return cast(T, item[0])
+
+    def clear(self) -> None:
+        with self._lock:
+            self._items.clear()

@@ -79,7 +79,7 @@ class FileSource:
     @contextmanager
     def open(self, file: LiveFile, stats: ReadStats) -> Iterator["OpenFile"]:
         def connect() -> tuple[Any, ColumnarFile]:
-            handle = self.storage.open(file.path)
+            handle = self.storage.open(file.path, file.facts.file_size_in_bytes)
             return handle, _READERS[file.facts.file_format](handle)
 
         handle, columnar = self.storage.retrying(file.path, connect)
@@ -122,32 +122,43 @@ class OpenFile:
         column = self.column_of(wanted)
         return Bounds() if column is None else self.columnar.bounds(group, column, arrow_type(wanted.field_type))
 
-    def read_raw(self, group: RowGroup, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+    def read_raw(self, group: RowGroup, columns: Sequence[int], compact: bool = False) -> Iterator[pa.RecordBatch]:
         if not columns:
             sizes = (min(BATCH_ROWS, group.rows - start) for start in range(0, group.rows, BATCH_ROWS))
             return (batch_of([], pa.schema([]), rows) for rows in sizes)
         self._stats.bytes += self.columnar.stored_size(group, columns)
-        return self._storage.resuming(self.file.path, lambda: self.columnar.read(group, columns))
+        return self._storage.resuming(self.file.path, lambda: self.columnar.read(group, columns, compact))
 
-    def read(self, group: RowGroup, fields: Sequence[NestedField]) -> Iterator[pa.RecordBatch]:
+    def read(self, group: RowGroup, fields: Sequence[NestedField], compact: bool = False) -> Iterator[pa.RecordBatch]:
+        """With `compact`, text may come as dictionaries."""
         schema = arrow_schema(fields)
         columns = sorted({column for wanted in fields if (column := self.column_of(wanted)) is not None})
         position = group.first_row
-        for raw in self.read_raw(group, columns):
+        for raw in self.read_raw(group, columns, compact):
             found = dict(zip(columns, raw.columns, strict=True))
             with self._storage.translated("read", self.file.path):
                 arrays = [
-                    self._column(wanted, target.type, found, position, raw.num_rows)
+                    self._column(wanted, target.type, found, position, raw.num_rows, compact)
                     for wanted, target in zip(fields, schema, strict=True)
                 ]
-            yield batch_of(arrays, schema, raw.num_rows)
+            yield pa.record_batch(arrays, names=schema.names) if arrays else batch_of([], schema, raw.num_rows)
             position += raw.num_rows
 
     def _column(
-        self, wanted: NestedField, target: pa.DataType, found: dict[int, pa.Array], position: int, rows: int
+        self,
+        wanted: NestedField,
+        target: pa.DataType,
+        found: dict[int, pa.Array],
+        position: int,
+        rows: int,
+        compact: bool,
     ) -> pa.Array:
         if place := self._places.get(wanted.field_id):
             array = found[place[0]]
+            if compact and isinstance(array, pa.DictionaryArray) and target == pa.large_string():
+                return pa.DictionaryArray.from_arrays(
+                    array.indices.cast(pa.int32()), array.dictionary.cast(target), safe=False
+                )
             if array.type != target or target.num_fields:
                 array = conform(array, wanted.field_type, place[1], self.constants)
         else:

@@ -1,7 +1,9 @@
 """Filters that prune manifests, files and row groups. They never remove single rows: the query still does that."""
 
+import bisect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from pyiceberg import expressions as ie
@@ -18,6 +20,8 @@ from icewake_workers.lake.table import LakeTable
 
 Operator = Literal["in", "<", "<=", ">", ">=", "null", "not null"]
 
+_MAX_PROJECTED = 2000  # pyiceberg takes long over each value
+_RANGE: tuple[tuple[Operator, Callable[..., Any]], ...] = ((">=", min), ("<=", max))
 _ICEBERG_FORMS: dict[str, Callable[..., ie.BooleanExpression]] = {
     "in": ie.In,
     "null": ie.IsNull,
@@ -37,6 +41,10 @@ class Condition:
     operator: Operator
     values: tuple[Any, ...] = ()
 
+    @cached_property
+    def _ordered(self) -> list[Any]:
+        return sorted(map(bounds.orderable, self.values))
+
     def may_hold(self, known: Bounds) -> bool:
         if self.operator == "null":
             return known.may_have_nulls
@@ -44,9 +52,9 @@ class Condition:
             return False
         if self.operator == "not null" or not known.known:
             return True
-        values = [bounds.orderable(value) for value in self.values]
+        values = self._ordered
         if self.operator == "in":
-            return any(known.low <= value <= known.high for value in values)
+            return bisect.bisect_left(values, known.low) < bisect.bisect_right(values, known.high)
         if self.operator in ("<", "<="):
             return bool(known.low < values[0] if self.operator == "<" else known.low <= values[0])
         if isinstance(self.field.field_type, FloatType | DoubleType):
@@ -54,6 +62,8 @@ class Condition:
         return bool(known.high > values[0] if self.operator == ">" else known.high >= values[0])
 
     def as_iceberg(self) -> ie.BooleanExpression:
+        if len(self.values) > _MAX_PROJECTED:
+            return ie.And(*(Condition(self.field, it, (pick(self.values),)).as_iceberg() for it, pick in _RANGE))
         operands = [self.values] if self.operator == "in" else self.values
         return _ICEBERG_FORMS[self.operator](self.field.name, *operands)
 

@@ -1,8 +1,10 @@
 """Parquet and ORC files behind one interface: a file is a list of row groups."""
 
 import itertools
+import threading
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -10,9 +12,23 @@ import pyarrow.parquet as pq
 
 from icewake_workers.lake.bounds import Bounds
 
-BATCH_ROWS = 131_072
+BATCH_ROWS = 65_536
 _BATCH_BYTES = 24 * 2**20
 _ESTIMATED_CELL_BYTES = 12
+_INDEX_BYTES = 3
+_ROWS_WORTH_THREADS = 4096
+
+
+class _Decoding(threading.local):
+    alone = False
+
+
+_decoding = _Decoding()
+
+
+def decode_on_this_thread() -> None:
+    """For a thread that is one of enough. Arrow's own would only cost time, by passing memory between cores."""
+    _decoding.alone = True
 
 
 class RowGroup(NamedTuple):
@@ -27,7 +43,8 @@ class ColumnarFile(Protocol):
     schema: pa.Schema
     groups: list[RowGroup]
 
-    def read(self, group: RowGroup, columns: Sequence[int]) -> Iterator[pa.RecordBatch]: ...
+    def read(self, group: RowGroup, columns: Sequence[int], compact: bool = False) -> Iterator[pa.RecordBatch]:
+        """With `compact`, text of few values may come as a dictionary, which is much cheaper to read and compare."""
 
     def stored_size(self, group: RowGroup, columns: Sequence[int]) -> int: ...
 
@@ -46,13 +63,7 @@ def _leaf_count(kind: pa.DataType) -> int:
 class ParquetFile:
     def __init__(self, handle: Any) -> None:
         self._handle = handle
-        self._file = pq.ParquetFile(
-            handle,
-            binary_type=pa.large_binary(),
-            list_type=pa.LargeListType,
-            coerce_int96_timestamp_unit="us",
-            arrow_extensions_enabled=False,
-        )
+        self._file = self._open(binary_type=pa.large_binary())
         self.schema = self._file.schema_arrow
         metadata = self._file.metadata
         self._row_groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
@@ -60,11 +71,36 @@ class ParquetFile:
         edges = itertools.accumulate((_leaf_count(field.type) for field in self.schema), initial=0)
         self._leaves = [range(start, end) for start, end in itertools.pairwise(edges)]
 
-    def read(self, group: RowGroup, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+    def _open(self, **options: Any) -> pq.ParquetFile:
+        return pq.ParquetFile(
+            self._handle,
+            list_type=pa.LargeListType,
+            coerce_int96_timestamp_unit="us",
+            arrow_extensions_enabled=False,
+            pre_buffer=not isinstance(self._handle, pa.OSFile | pa.BufferReader),  # few, concurrent requests
+            **options,
+        )
+
+    @cached_property
+    def _compact_file(self) -> pq.ParquetFile:
+        def repeats(column: int) -> bool:
+            chunks = [chunk for group in self.groups[:1] for chunk in self._chunks(group, column)]
+            return all(
+                it.has_dictionary_page and it.total_uncompressed_size < _INDEX_BYTES * it.num_values for it in chunks
+            )
+
+        texts = (place for place, kind in enumerate(self.schema.types) if kind in (pa.string(), pa.large_string()))
+        leaves = [self._leaves[column][0] for column in texts if repeats(column)]
+        return self._open(metadata=self._file.metadata, read_dictionary=leaves) if leaves else self._file
+
+    def read(self, group: RowGroup, columns: Sequence[int], compact: bool = False) -> Iterator[pa.RecordBatch]:
         # By leaf number: a name with a dot in it would be taken for a path.
         leaves = [leaf for column in columns for leaf in self._leaves[column]]
-        batches: Iterator[pa.RecordBatch] = self._file.reader.iter_batches(
-            self._batch_rows(group), [group.number], column_indices=leaves
+        is_large = group.rows >= _ROWS_WORTH_THREADS
+        batches: Iterator[pa.RecordBatch] = (
+            self._compact_file if compact and is_large else self._file
+        ).reader.iter_batches(
+            self._batch_rows(group), [group.number], column_indices=leaves, use_threads=is_large and not _decoding.alone
         )
         return batches
 
@@ -136,7 +172,7 @@ class OrcFile:
         self.schema = self._file.schema
         self.groups = _groups([self._stripe(n, [0]).num_rows for n in range(self._file.nstripes)])
 
-    def read(self, group: RowGroup, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+    def read(self, group: RowGroup, columns: Sequence[int], compact: bool = False) -> Iterator[pa.RecordBatch]:
         names = [self.schema.field(column).name for column in columns]
         # ORC takes a name with a dot in it for a path.
         stripe = self._stripe(group.number, None if any("." in name for name in names) else names)

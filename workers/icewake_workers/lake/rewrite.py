@@ -1,18 +1,21 @@
 """Copy-on-write for one data file. Rows keep their order, which is what makes the next delta cheap."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from pyiceberg.manifest import DataFile
-from pyiceberg.types import NestedField
 
 from icewake_workers.lake import values
-from icewake_workers.lake.arrow import Indices
+from icewake_workers.lake.arrow import Indices, filtered
 from icewake_workers.lake.files import FileSource, ReadStats
-from icewake_workers.lake.scan import Slice, read_slice
-from icewake_workers.lake.writer import DataWriter
+from icewake_workers.lake.scan import Slice, fetching_ahead, read_slice
+from icewake_workers.lake.writer import DataWriter, Layout
+
+_FETCHED_WHOLE_BYTES = 32 * 2**20
 
 
 @dataclass
@@ -27,34 +30,53 @@ class FileEdits:
     updates: list[Update]
 
 
-def rewrite_file(
-    source: FileSource,
-    piece: Slice,
-    fields: Sequence[NestedField],
-    edits: FileEdits,
-    writer: DataWriter,
-    stats: ReadStats,
-) -> list[DataFile] | None:
-    """The files that replace this one, or None if the edits change no value."""
-    if len(edits.deleted) == piece.file.facts.record_count:
-        return []
-    if len(edits.deleted) == 0 and not _changes_a_value(source, piece, fields, edits.updates, stats):
-        return None
-    for rows in read_slice(source, piece, fields, stats):
-        positions, columns = rows.positions(), rows.batch.columns
-        for update in edits.updates:
-            for at, place, new in _landing(update, positions):
-                order = np.arange(len(positions))
-                order[at] = len(positions) + np.arange(len(at))
-                columns[place] = pa.concat_arrays([columns[place], new]).take(order)
-        batch = pa.RecordBatch.from_arrays(columns, schema=rows.batch.schema)
-        gone, _ = _within(edits.deleted, positions)
-        if len(gone):
-            kept = np.ones(len(positions), np.bool_)
-            kept[gone] = False
-            batch = batch.filter(kept)
-        writer.write(batch)
-    return writer.finish()
+@dataclass(frozen=True)
+class Rewrite:
+    """It can be sent to another process."""
+
+    source: FileSource
+    piece: Slice
+    edits: FileEdits
+    layout: Layout
+    memory: int
+
+    def __call__(self, stats: ReadStats, on_create: Callable[[str], None]) -> list[DataFile] | None:
+        """The files that replace this one, or None if the edits change no value."""
+        if len(self.edits.deleted) == self.piece.file.facts.record_count:
+            return []
+        with fetching_ahead(self.source, [self.piece], _FETCHED_WHOLE_BYTES) as source:
+            batches = self._edited(source, stats)
+            if len(self.edits.deleted) == 0:
+                first = next(((number, it) for number, it in enumerate(batches) if it[1]), None)
+                if first is None:
+                    return None
+                batches = self._edited(source, stats) if first[0] else itertools.chain([first[1]], batches)
+            with closing(DataWriter(self.layout, self.memory, on_create)) as writer:
+                for batch, _ in batches:
+                    writer.write(batch)
+                return writer.finish()
+
+    def _edited(self, source: FileSource, stats: ReadStats) -> Iterator[tuple[pa.RecordBatch, bool]]:
+        """Each batch, and whether an update has changed a value in it."""
+        for rows in read_slice(source, self.piece, self.layout.schema.fields, stats):
+            positions, columns, changed = rows.positions(), rows.batch.columns, False
+            for update in self.edits.updates:
+                for at, place, new in _landing(update, positions):
+                    if not values.same(columns[place].take(at), new).all():
+                        columns[place], changed = _replaced(columns[place], at, new), True
+            batch = pa.RecordBatch.from_arrays(columns, schema=rows.batch.schema)
+            gone, _ = _within(self.edits.deleted, positions)
+            if len(gone):
+                kept = np.ones(len(positions), np.bool_)
+                kept[gone] = False
+                batch = filtered(batch, kept)
+            yield batch, changed
+
+
+def _replaced(column: pa.Array, at: Indices, new: pa.Array) -> pa.Array:
+    order = np.arange(len(column))
+    order[at] = len(column) + np.arange(len(at))
+    return pa.concat_arrays([column, new]).take(order)
 
 
 def _within(edited: Indices, positions: Indices) -> tuple[Indices, int]:
@@ -68,16 +90,3 @@ def _landing(update: Update, positions: Indices) -> Iterator[tuple[Indices, int,
     if len(at):
         for place, new in update.columns.items():
             yield at, place, new.slice(first, len(at))
-
-
-def _changes_a_value(
-    source: FileSource, piece: Slice, fields: Sequence[NestedField], updates: Sequence[Update], stats: ReadStats
-) -> bool:
-    places = sorted({place for update in updates for place in update.columns})
-    for rows in read_slice(source, piece, [fields[place] for place in places], stats):
-        positions = rows.positions()
-        for update in updates:
-            for at, place, new in _landing(update, positions):
-                if not values.same(rows.batch.column(places.index(place)).take(at), new).all():
-                    return True
-    return False

@@ -1,7 +1,8 @@
 """Slices, the pieces that every read is made of: planning them for a snapshot, and reading their rows."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 from pyiceberg.manifest import ManifestContent, ManifestFile
 from pyiceberg.types import NestedField
 
-from icewake_workers.lake.arrow import Indices, Mask
+from icewake_workers.lake.arrow import Indices, Mask, decoded, filtered
 from icewake_workers.lake.delete_index import DeleteIndex, Reach
 from icewake_workers.lake.deletes import Deletes
 from icewake_workers.lake.files import FileSource, OpenFile, ReadStats, check_readable
@@ -86,8 +87,12 @@ def read_slice(
     stats: ReadStats,
     conditions: Sequence[Condition] = (),
     share: tuple[int, int] = (0, 1),
+    compact: bool = False,
 ) -> Iterator[Rows]:
-    """`share` (i, n) asks for the i-th of n runs of row groups, so that several readers can split one file."""
+    """`share` (i, n) asks for the i-th of n runs of row groups, so that several readers can split one file.
+
+    With `compact`, text may come as dictionaries.
+    """
     wanted = Deletes(source, piece.file, piece.only, stats) if piece.only else None
     if wanted and not wanted.may_hit:
         return
@@ -103,16 +108,31 @@ def read_slice(
                 kept = alive if kept is None else kept & alive
             if kept is None or kept.any():
                 stats.row_groups += 1
-                yield from _read_group(file, group, fields, kept)
+                yield from _read_group(file, group, fields, kept, compact)
 
 
-def _read_group(file: OpenFile, group: RowGroup, fields: Sequence[NestedField], kept: Mask | None) -> Iterator[Rows]:
-    start = 0
-    for batch in file.read(group, fields):
+def _read_group(
+    file: OpenFile, group: RowGroup, fields: Sequence[NestedField], kept: Mask | None, compact: bool
+) -> Iterator[Rows]:
+    start, end = 0, group.rows if kept is None else group.rows - int(kept[::-1].argmax())
+    is_sparse = kept is not None and int(np.count_nonzero(kept)) * 2 < group.rows
+    for batch in file.read(group, fields, compact or is_sparse):
         mask = None if kept is None else kept[start : start + batch.num_rows]
         if mask is None or mask.all():
-            yield Rows(batch, group.first_row + start, None)
+            yield Rows(batch if compact else decoded(batch), group.first_row + start, None)
         elif mask.any():
-            chosen = batch.filter(mask) if fields else batch.slice(0, int(mask.sum()))
-            yield Rows(chosen, group.first_row + start, mask)
-        start += batch.num_rows
+            chosen = filtered(batch, mask)
+            yield Rows(chosen if compact else decoded(chosen), group.first_row + start, mask)
+        if (start := start + batch.num_rows) >= end:
+            return
+
+
+@contextmanager
+def fetching_ahead(source: FileSource, slices: Sequence[Slice], largest: int) -> Iterator[FileSource]:
+    """The same source, with the slices' own files of up to `largest` bytes on their way from an object store."""
+    own = (
+        file for it in slices for file in (it.file, *it.deletes, *it.only) if file is it.file or file.referenced_path
+    )
+    sizes = {file.path: file.facts.file_size_in_bytes for file in own if file.facts.file_size_in_bytes <= largest}
+    with source.storage.fetching(sizes) as storage:
+        yield source if storage is source.storage else replace(source, storage=storage)

@@ -8,6 +8,7 @@ import random
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
@@ -16,10 +17,12 @@ import pyarrow as pa
 from pyiceberg.io import FileIO
 
 from icewake_shared.errors import AccessError, ConfigError, IcewakeError, StorageError, redact
+from icewake_workers.lake import private
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+CONCURRENT_FETCHES = 16
 RETRY_PAUSES = (0.1, 0.4, 1.5)
 _MAX_FAILED_DELETES = 3
 _LASTING = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
@@ -51,6 +54,10 @@ def _secrets(properties: Mapping[str, Any]) -> Iterator[str]:
             yield from _URL_PASSWORD.findall(value)
 
 
+def is_remote(path: str) -> bool:
+    return "://" in path and not path.startswith("file:")
+
+
 def is_denied(error: BaseException) -> bool:
     return isinstance(error, PermissionError) or bool(_DENIED.search(str(error)))
 
@@ -74,6 +81,7 @@ class Storage:
     def __init__(self, io: FileIO) -> None:
         self.io = io
         self._directory = os.getcwd()
+        self._fetched: dict[str, Future[bytes]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """pyiceberg gives a FileIO all of its catalog's properties. The catalog's own credentials stay here."""
@@ -86,16 +94,35 @@ class Storage:
         """A form of the path that means the same in a process with another working directory."""
         return path if ":" in path.partition("/")[0] else os.path.join(self._directory, path)
 
-    def open(self, path: str) -> Any:
-        return self.io.new_input(self.locate(path)).open()
+    def open(self, path: str, size: int | None = None) -> Any:
+        """`size` saves a request to an object store."""
+        if fetched := self._fetched.get(path):
+            return pa.BufferReader(fetched.result())
+        file = self.io.new_input(self.locate(path))
+        return private.open_with_size(file, size) if size and is_remote(path) else file.open()
 
-    def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
+    def read(self, path: str, offset: int = 0, length: int | None = None, size: int | None = None) -> bytes:
         def chunks() -> Iterator[bytes]:
-            with self.open(path) as file:
+            with self.open(path, size) as file:
                 file.seek(offset)
                 yield file.read() if length is None else file.read(length)
 
         return b"".join(self.resuming(path, chunks))
+
+    @contextmanager
+    def fetching(self, sizes: Mapping[str, int]) -> Iterator["Storage"]:
+        """A storage that has some files fetched whole and at once, in their order."""
+        remote = {path: size for path, size in sizes.items() if is_remote(path)}
+        if not remote:
+            yield self
+            return
+        ahead, pool = copy.copy(self), ThreadPoolExecutor(CONCURRENT_FETCHES, thread_name_prefix="icewake-fetch")
+        try:
+            ahead.io = self.io
+            ahead._fetched = {path: pool.submit(self.read, path, size=size) for path, size in remote.items()}
+            yield ahead
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def resuming(self, path: str, produce: Callable[[], Iterable[T]], verb: str = "read") -> Iterator[T]:
         """The items of `produce`, which is started again after a passing fault and must repeat itself exactly."""

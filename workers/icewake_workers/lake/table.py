@@ -16,11 +16,10 @@ from icewake_shared.model.stream import Position
 from icewake_shared.names import TableName
 from icewake_workers.lake import manifests
 from icewake_workers.lake.manifests import LiveFile, ManifestList
-from icewake_workers.lake.storage import Storage
+from icewake_workers.lake.storage import CONCURRENT_FETCHES, Storage, is_remote
 
 # Set while CREATE TABLE AS has made the table and not yet committed its rows.
 PENDING_PROPERTY = "icewake.pending"
-_CONCURRENT_FETCHES = 8
 
 
 def summary_of(snapshot: Snapshot) -> dict[str, str]:
@@ -91,8 +90,8 @@ class LakeTable:
     def files(self, listed: Iterable[ManifestFile]) -> list[LiveFile]:
         """The live files of some manifests, oldest commit first."""
         ordered = list(listed)[::-1]  # writers list the newest first, and v1 has no sequence numbers to sort by
-        if len(ordered) > 1 and "://" in ordered[0].manifest_path.removeprefix("file://"):
-            with ThreadPoolExecutor(_CONCURRENT_FETCHES) as pool:
+        if len(ordered) > 1 and is_remote(ordered[0].manifest_path):
+            with ThreadPoolExecutor(CONCURRENT_FETCHES) as pool:
                 groups = list(pool.map(lambda manifest: manifests.read_live_files(self.storage, manifest), ordered))
         else:
             groups = [manifests.read_live_files(self.storage, manifest) for manifest in ordered]

@@ -24,9 +24,10 @@ from numpy.typing import NDArray
 from icewake_workers.lake.arrow import Mask, plain, to_mask, unnest
 
 _MICROS_PER_DAY = 86_400_000_000
+_ROWS_IN_CACHE = 8192
 _NOTHING = pa.scalar(b"", pa.large_binary())
 
-# A matrix with one row of bytes per value, or binary values of any length.
+# A NumPy array whose items are the bytes, or binary values of any length.
 _Part = Any
 
 
@@ -51,7 +52,7 @@ def encode(columns: Sequence[pa.Array]) -> pa.Array:
     parts = itertools.chain.from_iterable(_parts(column) for column in columns)
     for fixed, run in itertools.groupby(parts, key=lambda part: isinstance(part, np.ndarray)):
         adjacent = list(run)
-        pieces += [_binary_of(np.hstack(adjacent))] if fixed else adjacent
+        pieces += [_binary_of(adjacent)] if fixed else adjacent
     return pieces[0] if len(pieces) == 1 else pc.binary_join_element_wise(*pieces, _NOTHING)
 
 
@@ -68,7 +69,7 @@ def _parts(array: pa.Array) -> Iterator[_Part]:
     array = plain(array)
     kind = array.type
     valid = to_mask(array.is_valid()) if array.null_count else np.ones(len(array), np.bool_)
-    yield _bytes_of(valid)
+    yield valid
     if pa.types.is_struct(kind):
         for child in array.flatten():
             yield from _parts(child)
@@ -77,11 +78,11 @@ def _parts(array: pa.Array) -> Iterator[_Part]:
     elif pa.types.is_large_string(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):
         data = array.cast(pa.large_binary())
         data = data.fill_null(_NOTHING) if data.null_count else data
-        yield _bytes_of(pc.binary_length(data).to_numpy().astype("<u4"))
+        yield pc.binary_length(data).to_numpy().astype("<u4")
         yield data
     elif not pa.types.is_null(kind):
         for numbers in _numbers(array):
-            yield _bytes_of(numbers) * valid[:, None] if array.null_count else _bytes_of(numbers)
+            yield numbers.view(f"<u{numbers.itemsize}") * valid if array.null_count else numbers
 
 
 def _numbers(array: pa.Array) -> Iterator[NDArray[Any]]:
@@ -94,7 +95,7 @@ def _numbers(array: pa.Array) -> Iterator[NDArray[Any]]:
         doubles.view("<u8")[np.isnan(doubles)] = 0x7FF8000000000000
         yield doubles
     elif pa.types.is_decimal(kind):
-        yield _raw(array, "V16")
+        yield from _raw(array, "V16").view("<u8").reshape(-1, 2).T
     else:
         numbers = _raw(array, f"i{kind.byte_width}").astype("<i8", copy=False)
         if pa.types.is_timestamp(kind) and kind.unit == "ns":
@@ -114,7 +115,7 @@ def _collection_parts(array: pa.Array) -> Iterator[_Part]:
     if pa.types.is_map(array.type):
         entries = pa.table({"row": np.repeat(np.arange(len(array)), counts), "entry": encoded})
         encoded = encoded.take(pc.sort_indices(entries, [("row", "ascending"), ("entry", "ascending")]))
-    yield _bytes_of(counts.astype("<u4"))
+    yield counts.astype("<u4")
     yield pc.binary_join(pa.LargeListArray.from_arrays(offsets, encoded), _NOTHING)
 
 
@@ -125,11 +126,11 @@ def _raw(array: pa.Array, dtype: str) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * array.type.byte_width)
 
 
-def _bytes_of(numbers: NDArray[Any]) -> NDArray[np.uint8]:
-    return numbers.view(np.uint8).reshape(len(numbers), numbers.itemsize)
-
-
-def _binary_of(matrix: NDArray[np.uint8]) -> pa.Array:
-    rows, width = matrix.shape
-    offsets = np.arange(rows + 1, dtype=np.int64) * width
-    return pa.Array.from_buffers(pa.large_binary(), rows, [None, pa.py_buffer(offsets), pa.py_buffer(matrix.ravel())])
+def _binary_of(parts: Sequence[NDArray[Any]]) -> pa.Array:
+    records = np.empty(len(parts[0]), np.dtype([(str(number), part.dtype) for number, part in enumerate(parts)]))
+    for start in range(0, len(records), _ROWS_IN_CACHE):
+        for number, part in enumerate(parts):
+            records[str(number)][start : start + _ROWS_IN_CACHE] = part[start : start + _ROWS_IN_CACHE]
+    offsets = np.arange(len(records) + 1, dtype=np.int64) * records.itemsize
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(records.view(np.uint8))]
+    return pa.Array.from_buffers(pa.large_binary(), len(records), buffers)

@@ -17,7 +17,7 @@ from pyiceberg.table.locations import load_location_provider
 from pyiceberg.typedef import Record
 
 from icewake_shared.errors import UnsupportedError
-from icewake_workers.lake.arrow import rebuild
+from icewake_workers.lake.arrow import plain, rebuild
 from icewake_workers.lake.metrics import MetricsPlan
 from icewake_workers.lake.partitions import Partitioner
 from icewake_workers.lake.storage import Storage
@@ -26,6 +26,8 @@ from icewake_workers.lake.table import LakeTable
 TARGET_FILE_BYTES = 128 * 2**20
 _ROW_GROUP_ROWS = 262_144
 _ROW_GROUP_BYTES = 64 * 2**20
+_SAMPLE_ROWS = 8192
+_REPEATS_ENOUGH = 0.95
 _MAX_OPEN_FILES = 64
 _MAX_FOLDER_NAME = 120
 
@@ -136,7 +138,7 @@ class DataWriter:
                 self._queue(partition, rest)
         group = waiting.slice(0, self._group_rows)
         if partition.writer is None:
-            self._start(partition)
+            self._start(partition, group)
         for column, source in zip(group.columns, self._layout.schema.fields, strict=True):
             if pa.types.is_floating(column.type):
                 nans = pc.sum(pc.is_nan(column)).as_py() or 0
@@ -150,14 +152,16 @@ class DataWriter:
         if partition.sink.tell() >= self._layout.target_file_bytes:
             self._close(partition)
 
-    def _start(self, partition: _Partition) -> None:
+    def _start(self, partition: _Partition, first_rows: pa.Table) -> None:
         if len(self._open) >= _MAX_OPEN_FILES:
             self._close(next(iter(self._open.values())))
         storage, properties = self._layout.storage, self._layout.properties
         path = self._locations.new_data_location(f"{self._folder(partition)}{uuid.uuid4()}.parquet")
         self._on_create(path)
         partition.path, partition.nan_counts = path, {}
-        partition.sink = storage.retrying(path, lambda: storage.io.new_output(path).create(overwrite=True), "write")
+        partition.sink = storage.retrying(
+            path, lambda: storage.io.new_output(storage.locate(path)).create(overwrite=True), "write"
+        )
         self._open[path] = partition
         codec = properties.get("write.parquet.compression-codec", "zstd").lower()
         with storage.translated("write", path):
@@ -169,7 +173,16 @@ class DataWriter:
                 data_page_version="1.0",  # not every engine's vectorised reader takes 2.0
                 store_decimal_as_integer=True,
                 store_schema=False,
+                use_dictionary=self._worth_a_dictionary(first_rows),
             )
+
+    def _worth_a_dictionary(self, rows: pa.Table) -> list[str] | bool:
+        """Parquet finds out by filling one for each row group, which is most of the cost of writing such a column."""
+        if rows.num_rows < _SAMPLE_ROWS or any(pa.types.is_nested(kind) for kind in rows.schema.types):
+            return True
+        samples = (plain(column.slice(0, _SAMPLE_ROWS).combine_chunks()).drop_null() for column in rows.columns)
+        named = zip(self._file_schema.names, samples, strict=True)
+        return [name for name, sample in named if len(pc.unique(sample)) <= len(sample) * _REPEATS_ENOUGH]
 
     def _folder(self, partition: _Partition) -> str:
         """Folders are for people, so one that cannot be named is left out."""

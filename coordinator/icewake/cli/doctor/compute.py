@@ -22,11 +22,12 @@ def check_ray(settings: Settings) -> Iterator[Finding]:
     read_configuration()  # before pyiceberg trips over it
     from icewake_workers.delta.halt import Halt
     from icewake_workers.delta.on_ray import RayUnavailableError
-    from icewake_workers.delta.on_ray.driver import run_on_ray
+    from icewake_workers.delta.on_ray.driver import attached
 
     which = "A private Ray" if address == "local" else f"Ray at {address}"
     try:
-        list(run_on_ray([_Ping()], address, settings.ray_token, Halt()))
+        with attached(address, settings.ray_token, Halt()) as cluster:
+            list(map(cluster.get, cluster.references([_Ping()])))
     except RayUnavailableError as error:
         fix = "Check ICEWAKE_RAY_ADDRESS and ICEWAKE_RAY_TOKEN, and that its workers have this Icewake installed."
         yield Finding(Verdict.FAILED, f"{which} cannot be used: {str(error).partition('. ')[0].rstrip('.')}.", fix)

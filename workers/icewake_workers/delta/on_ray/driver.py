@@ -8,10 +8,11 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import pyarrow as pa
@@ -19,19 +20,25 @@ import pyarrow as pa
 from icewake_shared.errors import IcewakeError, redact
 from icewake_workers.delta.halt import Halt
 from icewake_workers.delta.on_ray import RayUnavailableError, local
-from icewake_workers.delta.units import Unit
+from icewake_workers.delta.units import Job, Unit
 from icewake_workers.lake.files import ReadStats
+
+T = TypeVar("T")
 
 _PROBE_SECONDS = 2
 _ATTACH_SECONDS = 30
 _REST_SECONDS = 30  # after a failed attach, so that each statement does not wait anew
 
 
-def _run_unit(unit: Unit) -> Iterator[Any]:
-    """Runs on a Ray worker. Its last item is what it read, or the error that stopped it."""
+def _prepare_worker() -> None:
     if home := os.environ.get(local.USER_HOME_VARIABLE):
         os.environ["HOME"] = home  # only Ray's daemons need the private one; cloud credentials are in the user's
     pa.set_cpu_count(1)  # Ray gave this task one core
+
+
+def _run_unit(unit: Unit) -> Iterator[Any]:
+    """Runs on a Ray worker. Its last item is what it read, or the error that stopped it."""
+    _prepare_worker()
     stats = ReadStats()
     try:
         yield from unit.run(stats)
@@ -39,6 +46,23 @@ def _run_unit(unit: Unit) -> Iterator[Any]:
         yield error
     else:
         yield stats
+
+
+def _run_job(job: Job[T]) -> tuple[T | IcewakeError, ReadStats, list[str]]:
+    _prepare_worker()
+    stats = ReadStats()
+    created: list[str] = []
+    try:
+        return job(stats, created.append), stats, created
+    except IcewakeError as error:
+        return error, stats, created
+
+
+@cache
+def as_task(function: Callable[..., Any]) -> Any:
+    import ray
+
+    return ray.remote(function)
 
 
 @cache
@@ -125,40 +149,88 @@ def _initialise(address: str, outcome: Future[None]) -> None:
 _attachment = _Attachment()
 
 
-def run_on_ray(
-    units: Sequence[Unit], address: str, token: str | None, halt: Halt
-) -> Iterator[pa.RecordBatch | ReadStats]:
-    """Each unit's batches followed by what it read, in the units' order."""
+@contextmanager
+def attached(address: str, token: str | None, halt: Halt) -> Iterator["Cluster"]:
+    """Whatever goes wrong with Ray inside becomes a RayUnavailableError."""
     address = _attachment.ensure(address, token)
     import ray
 
-    running: deque[Any] = deque()
+    cluster = None
     try:
-        cpus = int(ray.cluster_resources().get("CPU", 0))
-        if not cpus:
-            raise RayUnavailableError("the cluster has no CPUs")
-        remote = ray.remote(_run_unit)
-        waiting = iter(units)
-        while True:
-            running.extend(remote.remote(unit) for unit in itertools.islice(waiting, 2 * cpus - len(running)))
-            if not running:
-                return
-            item = None
-            while not isinstance(item, ReadStats):
-                while not ray.wait([running[0]], timeout=_PROBE_SECONDS)[0]:
-                    _probe(address)
-                    halt.check()
-                halt.check()
-                item = ray.get(next(running[0]))
-                if isinstance(item, IcewakeError):
-                    raise item
-                yield item
-            running.popleft()
+        cluster = Cluster(address, halt)
+        yield cluster
     except (RayUnavailableError, ray.exceptions.RayError, ray.exceptions.RpcError) as error:
-        running.clear()
+        cluster = None
         if not isinstance(error, ray.exceptions.RayTaskError):
             _attachment.forget(address)
         raise RayUnavailableError(redact(str(error)).strip().rpartition("\n")[2]) from None
     finally:
-        for task in running:
+        for task in cluster.running if cluster else ():
             ray.cancel(task)
+
+
+class Cluster:
+    def __init__(self, address: str, halt: Halt) -> None:
+        import ray
+
+        self._ray, self._address, self._halt = ray, address, halt
+        self.running: deque[Any] = deque()
+        self.width = 2 * int(ray.cluster_resources().get("CPU", 0))
+        if not self.width:
+            raise RayUnavailableError("the cluster has no CPUs")
+
+    def wait(self, awaited: list[Any]) -> None:
+        while awaited := self._ray.wait(awaited, num_returns=len(awaited), timeout=_PROBE_SECONDS, fetch_local=False)[
+            1
+        ]:
+            _probe(self._address)
+            self._halt.check()
+        self._halt.check()
+
+    def get(self, reference: Any) -> Any:
+        if isinstance(item := self._ray.get(reference), IcewakeError):
+            raise item
+        return item
+
+    def references(self, units: Sequence[Unit]) -> Iterator[Any]:
+        """To each unit's items followed by what it read, in the units' order."""
+        waiting, task = iter(units), as_task(_run_unit)
+        while True:
+            self.running.extend(task.remote(unit) for unit in itertools.islice(waiting, self.width - len(self.running)))
+            if not self.running:
+                return
+            while True:
+                self.wait([self.running[0]])
+                if (reference := next(self.running[0], None)) is None:
+                    break
+                yield reference
+            self.running.popleft()
+
+    def results(
+        self, jobs: Iterator[Job[T]], unfinished: deque[Job[T]], on_create: Callable[[str], None]
+    ) -> Iterator[tuple[T, ReadStats]]:
+        """In order. `unfinished` holds the jobs that have been taken and have no result yet."""
+
+        def finish() -> tuple[T | IcewakeError, ReadStats]:
+            self.wait([self.running[0]])
+            result, stats, created = self._ray.get(self.running.popleft())
+            for path in created:
+                on_create(path)
+            return result, stats
+
+        try:
+            while True:
+                for job in itertools.islice(jobs, self.width - len(self.running)):
+                    unfinished.append(job)
+                    self.running.append(as_task(_run_job).remote(job))
+                if not self.running:
+                    return
+                result, stats = finish()
+                if isinstance(result, IcewakeError):
+                    raise result
+                unfinished.popleft()
+                yield result, stats
+        except IcewakeError:
+            while self.running:  # their files must be known, to be deleted
+                finish()
+            raise

@@ -1,0 +1,122 @@
+"""MERGE against reading and rewriting its files, and a target that takes many commits."""
+
+import shutil
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyiceberg.table import Table
+
+from benchmarks import data, tables
+from benchmarks.harness import Bench, Row, at_most, faster, require_same
+
+UPKEEP = "OPTIMIZE busy; ALTER TABLE busy EXPIRE SNAPSHOTS RETAIN LAST 10"
+_UPKEEP_EVERY = 50
+
+
+def merge_of(target: str, source: str, key: Sequence[str]) -> str:
+    return f"""MERGE INTO {target} t USING {source} s ON {" AND ".join(f"t.{name} = s.{name}" for name in key)}
+        WHEN MATCHED THEN UPDATE ALL BY NAME WHEN NOT MATCHED THEN INSERT ALL BY NAME"""
+
+
+def updates(bench: Bench, scale: int = 1) -> Table:
+    """1% of the rows, from all files and in no order, each with a new price and status."""
+
+    def parts() -> Iterator[pa.Table]:
+        rng = np.random.default_rng(11)
+        files = (pq.read_table(path) for path in tables.paths_of(tables.base(bench, scale)))
+        rows = pa.concat_tables(it.filter(rng.random(it.num_rows) < 0.01) for it in files)
+        yield data.edited(rows.take(rng.permutation(rows.num_rows)), 1, 0, rng)
+
+    return tables.written(bench.session.catalog, f"updates{scale}", parts)
+
+
+def renew_target(bench: Bench, source: Table) -> Table:
+    shutil.rmtree(bench.home / "warehouse" / "public" / "target" / "data", ignore_errors=True)
+    return tables.holding(bench.session.catalog, "target", source)
+
+
+def merge(bench: Bench) -> Iterator[Row]:
+    session, base, scratch = bench.session, tables.base(bench), bench.home / "scratch"
+    before, source = base.scan().to_arrow(), updates(bench).scan().to_arrow()
+    kept = before.filter(pc.invert(pc.is_in(before["id"], source["id"])))
+    expected = pa.concat_tables([kept, source.cast(kept.schema)])
+
+    def rewrite() -> None:
+        def one(path: str) -> None:
+            pq.write_table(pq.ParquetFile(path).read(use_threads=False), scratch / Path(path).name, compression="zstd")
+
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            list(pool.map(one, tables.paths_of(base)))
+
+    def prepare(name: str) -> None:
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        renew_target(bench, base)
+        if name == "delta-rs":
+            for path in tables.paths_of(base):
+                deltalake.write_deltalake(scratch, pq.read_table(path), mode="append", writer_properties=zstd)
+
+    def check(name: str, _: object) -> None:
+        if name == "delta-rs":
+            require_same(name, deltalake.DeltaTable(scratch).to_pyarrow_table(), expected)
+        elif name != "rewrite":
+            require_same(name, session.catalog.load_table("public.target").scan().to_arrow(), expected)
+
+    keys = {"one key column": ["id"], "two key columns": ["customer", "reference"]}
+    ours = {name: lambda key=key: session.sql(merge_of("target", "updates1", key)) for name, key in keys.items()}
+    seconds = bench.race(ours | {"rewrite": rewrite}, check, prepare)
+    for name in ours:
+        yield at_most(
+            f"`MERGE` of 1% of rows, {name}", seconds[name], seconds["rewrite"], "reading and rewriting", 1.25
+        )
+    if bench.with_peers:
+        import deltalake
+
+        zstd = deltalake.WriterProperties(compression="ZSTD")
+
+        def delta_rs() -> None:
+            merger = deltalake.DeltaTable(scratch).merge(source, "t.id = s.id", "s", "t", writer_properties=zstd)
+            merger.when_matched_update_all().when_not_matched_insert_all().execute()
+
+        def upsert() -> None:
+            session.catalog.load_table("public.target").upsert(source, ["id"])
+
+        peers = {"delta-rs": delta_rs, "pyiceberg's `upsert`": upsert}
+        seconds = bench.race({"ours": ours["one key column"]} | peers, check, prepare, repeats=1)
+        for peer in peers:
+            yield faster("`MERGE` of 1% of rows, one key column", seconds["ours"], seconds[peer], peer)
+
+
+def merge_in_one_file(bench: Bench) -> Iterator[Row]:
+    session, size = bench.session, bench.rows // tables.FILES
+    updates(bench)
+    renew_target(bench, tables.base(bench))
+    session.sql("CREATE OR REPLACE TABLE few AS SELECT * FROM updates1 WHERE id >= ? AND id < ?", [3 * size, 4 * size])
+    opened = session.sql(merge_of("target", "few", ["id"])).stats["files_read"] - 1
+    replaced = int(session.catalog.load_table("public.target").current_snapshot().summary["deleted-data-files"])
+    measured = f"{opened} of {tables.FILES} files opened, {replaced} rewritten"
+    yield Row("`MERGE` whose keys lie in one file", measured, "that file only", opened == replaced == 1)
+
+
+def many_commits(bench: Bench) -> Iterator[Row]:
+    """Each figure is the median of the twenty commits around its place."""
+    session, seconds = bench.session, []
+    for table, commits in (("warm", 30), ("busy", 2030)):
+        session.sql(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (id INT, note VARCHAR)")
+        seconds = []
+        for number in range(1, commits + 1):
+            began = time.perf_counter()
+            session.sql(f"INSERT INTO {table} VALUES (?, 'row')", [number])
+            seconds.append(time.perf_counter() - began)
+            if number % _UPKEEP_EVERY == 0:
+                session.sql(UPKEEP)
+    require_same("The table", session.sql("SELECT id FROM busy").to_arrow(), pa.table({"id": range(1, 2031)}))
+    late, early = statistics.median(seconds[1989:2009]), statistics.median(seconds[9:29])
+    yield at_most("The 2,000th commit, with upkeep after every 50", late, early, "the 20th", 2)
