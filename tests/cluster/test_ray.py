@@ -44,7 +44,9 @@ def test_ray_takes_over_above_the_threshold_with_equal_results(home, expected):
 
 @pytest.mark.parametrize("key", ["KEY = (id)", ""])
 @pytest.mark.parametrize("failing", [False, True])
-def test_a_shuffled_table_is_netted_on_ray_and_a_failure_there_loses_no_row(home, expected, monkeypatch, key, failing):
+def test_a_shuffled_table_is_netted_on_ray_and_a_failure_there_loses_no_row(
+    home, expected, monkeypatch, caplog, key, failing
+):
     references, get, fetched = driver.Cluster.references, driver.Cluster.get, []
 
     def counted(cluster, reference):
@@ -67,8 +69,8 @@ def test_a_shuffled_table_is_netted_on_ray_and_a_failure_there_loses_no_row(home
         )
         rows = on_ray.sql("SELECT * FROM mixed")
         assert bag(rows) == bag(local.sql("SELECT * FROM mixed"))
-    assert 0 < sum(fetched) <= rows.stats["rows"] < 5000
-    assert (sum(fetched) < rows.stats["rows"]) == failing
+    assert 0 < sum(fetched) <= rows.stats["rows"] + shuffle.BUNDLE_BYTES / 80 < 40_000  # of 240,000
+    assert ("done locally" in caplog.text) == failing
 
 
 def test_files_are_rewritten_on_ray_and_a_failed_merge_leaves_none(home, expected):
@@ -91,14 +93,16 @@ def test_work_goes_on_locally_when_ray_cannot_be_reached(home, expected, caplog,
 
 
 def test_ray_dying_in_mid_delta(home, expected):
+    """With batches small enough to bypass the object store, whose loss ends the process."""
     script = f"""
 import os, icewake
-from icewake_workers.delta.on_ray import driver
+from icewake_workers.delta.on_ray import driver, shuffle
 from icewake_workers.delta.on_ray.local import LocalRay
+shuffle._PIECE_BYTES = 1
 ray, references = LocalRay(cpus=1), driver.Cluster.references
 def dying(*arguments):
     for number, item in enumerate(references(*arguments)):
-        if number == 4:
+        if number == 5:
             ray.stop()
         yield item
 driver.Cluster.references = dying

@@ -80,3 +80,12 @@ SHOW TASKS IN SCHEMA nope;
 --! not_found: Schema nope
 SHOW TABLES LIKE 'none' IN ACCOUNT;
 --> (none)
+
+-- A joined subquery's own alias comes before a column of the table beside it.
+CREATE TABLE beside AS SELECT 100 AS n;
+SELECT s.n FROM beside, (SELECT 2 AS n QUALIFY row_number() OVER () = 1 AND n < 50) s
+UNION ALL SELECT m FROM beside JOIN (SELECT 3 AS n, n + 1 AS m) ON TRUE ORDER BY 1;
+--> 2
+--> 4
+SELECT s.m FROM beside, LATERAL (SELECT n + 1 AS m) s;
+--> 101

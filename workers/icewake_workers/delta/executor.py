@@ -101,7 +101,7 @@ class Executor:
                 rows = shuffle.Shuffle(cluster)
                 for stats in rows.collect(units):
                     self._finish_on_ray(stats)
-                if rows.size <= shuffle.BUNDLE_BYTES:
+                if rows.is_small:
                     few = rows.fetched()
                 else:
                     buckets, items = rows.buckets, rows.reduced(reduction)

@@ -16,6 +16,7 @@ from icewake_shared.syntax.tokens import DIALECT
 from icewake_shared.syntax.trees import ident_of, offset_of
 from icewake_workers.engine import variants
 from icewake_workers.engine.relations import ROW_ADDRESS
+from icewake_workers.engine.rewrites import hide_neighbours_from
 from icewake_workers.engine.sandbox import INTERNAL
 from icewake_workers.engine.sources import TARGET
 from icewake_workers.engine.types import is_variant
@@ -125,21 +126,9 @@ def edit_query(tree: exp.Update | exp.Delete | exp.Merge, table: LakeTable) -> t
     )
     # Each file's rows must come together.
     query = with_ctes(query.order_by(exp.Literal.number(1), copy=False), tree)
-    _hide_target_from_sources(query)
+    for join in joins:
+        hide_neighbours_from(join)
     return query, clauses
-
-
-def _hide_target_from_sources(query: exp.Select) -> None:
-    """DuckDB lets a joined subquery see the target's columns, even before its own aliases. A WITH query cannot."""
-    for number, join in enumerate(query.args["joins"]):
-        source = join.this
-        if isinstance(source, exp.Subquery) and isinstance(source.unnest(), exp.Query):
-            name = exp.to_identifier(f"{INTERNAL}source{number}")
-            ctes = query.args.get("with_") or exp.With()
-            ctes.append("expressions", exp.CTE(this=source.this, alias=exp.TableAlias(this=name)))
-            query.set("with_", ctes)
-            others = {key: value for key, value in source.args.items() if key != "this"}
-            join.set("this", exp.Table(this=name.copy(), **others))
 
 
 def _as_joins(sources: Sequence[exp.Expr]) -> list[exp.Join]:

@@ -10,6 +10,7 @@ from icewake_shared.syntax.trees import offset_of
 from icewake_workers.delta.columns import METADATA_FIELDS
 from icewake_workers.engine import types
 from icewake_workers.engine.dialect import flatten
+from icewake_workers.engine.dialect.macros import PREFIX
 from icewake_workers.engine.dialect.nodes import PRECISION, rewrite
 
 _T = exp.DType
@@ -95,9 +96,30 @@ def widen_types(tree: exp.Expr) -> None:
             data_type.set("expressions", None)  # DuckDB has other types for some precisions
 
 
+def hide_neighbours_from(join: exp.Join) -> None:
+    """DuckDB lets a joined subquery see the tables before it, even ahead of its own aliases. A WITH query cannot."""
+    source, select = join.this, join.parent
+    if isinstance(source, exp.Subquery) and isinstance(source.unnest(), exp.Query) and isinstance(select, exp.Select):
+        name = exp.to_identifier(f"{PREFIX}source{join.index}")
+        ctes = select.args.get("with_") or exp.With()
+        ctes.append("expressions", exp.CTE(this=source.this, alias=exp.TableAlias(this=name)))
+        select.set("with_", ctes)
+        join.set("this", exp.Table(this=name.copy(), **{key: it for key, it in source.args.items() if key != "this"}))
+        if isinstance(select.parent, exp.SetOperation):
+            rewrite(select, lambda arm: exp.Subquery(this=arm))
+
+
+def keep_aliases_of_joined_subqueries(tree: exp.Expr) -> None:
+    for join in reversed(list(tree.find_all(exp.Join))):
+        aliases = {node.alias.lower() for node in join.this.find_all(exp.Alias)}
+        if any(not column.table and column.name.lower() in aliases for column in join.this.find_all(exp.Column)):
+            hide_neighbours_from(join)
+
+
 REWRITES: tuple[Callable[[exp.Expr], None], ...] = (
     refuse_what_would_be_ignored,
     fold_names,
+    keep_aliases_of_joined_subqueries,
     name_values_columns,
     spell_out_group_by_all,
     widen_types,

@@ -41,7 +41,7 @@ def _run_unit(unit: Unit) -> Iterator[Any]:
     _prepare_worker()
     stats = ReadStats()
     try:
-        yield from unit.run(stats)
+        yield from (item for item in unit.run(stats))  # Ray sends to its generators, which a plain iterator refuses
     except IcewakeError as error:
         yield error
     else:
@@ -188,6 +188,7 @@ class Cluster:
         self._halt.check()
 
     def get(self, reference: Any) -> Any:
+        _probe(self._address)
         if isinstance(item := self._ray.get(reference), IcewakeError):
             raise item
         return item

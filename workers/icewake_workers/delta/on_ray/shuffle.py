@@ -67,15 +67,25 @@ class Shuffle:
         size = None
         for reference in self._cluster.references([_Sized(unit) for unit in units]):
             if size is not None:
-                self._held.append((size, reference))
-                self.size, size = self.size + size, None
+                self.size += size
+                self._held.append((size, self._copy_of(reference) if self.is_small else reference))
+                size = None
             elif isinstance(item := self._cluster.get(reference), ReadStats):
                 yield item
             else:
                 size = item
 
+    @property
+    def is_small(self) -> bool:
+        """Then the rows have been fetched as they came."""
+        return self.size <= BUNDLE_BYTES
+
     def fetched(self) -> list[pa.RecordBatch]:
-        return [self._cluster.get(reference) for _, reference in self._held]
+        return [batch for _, batch in self._held]
+
+    def _copy_of(self, reference: Any) -> pa.RecordBatch:
+        """Ray ends a process that holds any of its objects when their node goes down."""
+        return pa.ipc.open_stream(_packed(self._cluster.get(reference))).read_next_batch()
 
     @property
     def buckets(self) -> int:
