@@ -65,6 +65,9 @@ def test_bad_settings_are_refused_and_not_quoted(session, monkeypatch):
         add(session, "nats", NATS, "second")
     with pytest.raises(icewake.ConfigError, match="needs the setting topic"):
         alter(session, topic=None)
+    with pytest.raises(icewake.ConfigError, match="Did you mean topic"):
+        alter(session, topik=None)
+    assert alter(session, batch_rows=None) == "Sink out altered."
 
 
 @pytest.mark.parametrize(("kind", "module", "settings"), [("kafka", "confluent_kafka", KAFKA), ("nats", "nats", NATS)])

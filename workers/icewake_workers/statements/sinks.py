@@ -84,7 +84,8 @@ def _change(context: Context, sink: Sink, change: Callable[[Sink], Sink]) -> Non
 def sink_alter(context: Context, call: exp.Expr) -> Spool:
     given = arguments_of(context, call, {"name": "varchar", "settings": "varchar"}, required=["name", "settings"])
     sink, changes = polls.require(context, Sink, given["name"]), parse_json(given["settings"])
-    merged = {name: it for name, it in (sink.settings | changes).items() if it is not None or name not in sink.settings}
+    known = kind_of(sink.receiver).settings_type.model_fields
+    merged = {name: it for name, it in (sink.settings | changes).items() if it is not None or name not in known}
     settings, remark = _vetted(context, sink.receiver, merged)
 
     def alter(now: Sink) -> Sink:
