@@ -92,13 +92,15 @@ def test_work_goes_on_locally_when_ray_cannot_be_reached(home, expected, caplog,
     assert [record.levelno for record in caplog.records if "done locally" in record.message] == [logging.WARNING]
 
 
-def test_ray_dying_in_mid_delta(home, expected):
-    """With batches small enough to bypass the object store, whose loss ends the process."""
+def test_ray_dying_in_mid_delta(home, session):
+    """With batches small enough to bypass the object store, whose loss may end the process."""
+    session.sql("CREATE TABLE t (id INT, price FLOAT) PARTITION BY (id)")
+    session.sql("INSERT INTO t SELECT seq8(), 1 FROM TABLE(GENERATOR(ROWCOUNT => 6))")
+    session.sql("CREATE STREAM s ON TABLE t; UPDATE t SET price = 2")
     script = f"""
 import os, icewake
-from icewake_workers.delta.on_ray import driver, shuffle
+from icewake_workers.delta.on_ray import driver
 from icewake_workers.delta.on_ray.local import LocalRay
-shuffle._PIECE_BYTES = 1
 ray, references = LocalRay(cpus=1), driver.Cluster.references
 def dying(*arguments):
     for number, item in enumerate(references(*arguments)):
