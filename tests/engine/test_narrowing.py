@@ -63,6 +63,13 @@ def test_what_cannot_narrow_still_matches(session, source, on, expected):
     assert hits(session) == expected
 
 
+@pytest.mark.parametrize("source", ["'B' COLLATE nocase AS k", "'b' AS k", "'b' AS k, 'x'::INT AS unused"])
+def test_keeping_the_source_changes_no_answer(session, source):
+    session.sql("CREATE TABLE t (k VARCHAR, rowid INT); INSERT INTO t VALUES ('a', 1); INSERT INTO t VALUES ('b', 2)")
+    session.sql(f"MERGE INTO t USING (SELECT {source}) s ON t.k = s.k WHEN MATCHED THEN UPDATE SET rowid = rowid * 10")
+    assert session.sql("SELECT * FROM t ORDER BY k").fetchall() == [("a", 1), ("b", 20)]
+
+
 def test_a_source_that_differs_each_time_is_computed_once(session):
     target(session)
     for _ in range(8):

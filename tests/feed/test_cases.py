@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import icewake
 from icewake_shared.model.feed import Feed
 from icewake_workers.feed import changes
+from icewake_workers.feed.places import parse_vkey
 from tests.support.faults import crash
 from tests.support.foreign import Foreign, expire, roll_back
 from tests.support.rows import ids
@@ -73,6 +75,36 @@ def test_a_rollback_is_undone_before_the_next_commit(session):
     roll_back(table(session), first)
     session.sql("INSERT INTO t VALUES (3)")
     assert told(session, f"snapshot:{first}") == ['insert {"id":2}', 'delete {"id":2}', 'insert {"id":3}']
+
+
+def test_a_rollback_to_the_first_snapshot_has_its_own_time_and_the_columns_of_what_it_undoes(session):
+    session.sql("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1); ALTER TABLE t ADD COLUMN v INT")
+    session.sql("UPDATE t SET v = 7; SELECT icewake.tag('x')")
+    roll_back(table(session), table(session).history()[0].snapshot_id)
+    undone = session.sql("SELECT old, new, role, epoch_ms(committed_at) FROM icewake.changes('tag:x', images => TRUE)")
+    moment_ms = table(session).history()[-1].timestamp_ms
+    assert undone.fetchall() == [('{"id":1,"v":7}', '{"id":1,"v":null}', None, moment_ms)]
+
+
+def test_an_upgrade_to_v3_keeps_the_order_of_a_begun_commit(session):
+    session.sql("CREATE TABLE t (id INT); INSERT INTO t VALUES (1), (2), (3), (4), (5), (6)")
+    session.sql("SELECT icewake.feed_create('f'); DELETE FROM t")
+    poll = "SELECT old:id::int FROM icewake.feed_poll('f', ?, images => TRUE)"
+    first = session.sql(poll, [1]).fetchall()
+    Foreign(session.catalog, "public.t").upgrade_to_v3()
+    assert first + session.sql(poll, [5]).fetchall() == [(n,) for n in range(1, 7)]
+
+
+@pytest.mark.parametrize(
+    ("forged", "error"),
+    [({"key_ids": (99,)}, icewake.StaleStreamError), ({"offset": 2**64}, icewake.SqlError)],
+)
+def test_a_forged_vkey_is_refused(lake, forged, error):
+    ((vkey,),) = lake.sql("SELECT min(vkey) FROM icewake.changes('beginning', tables => 't')")
+    place = parse_vkey(vkey)
+    cursors = {key: it._replace(partial=it.partial._replace(**forged)) for key, it in place.cursors.items()}
+    with pytest.raises(error):
+        told(lake, replace(place, cursors=cursors).vkey)
 
 
 def test_the_snapshots_inside_a_transaction_and_an_iceberg_tag(session):

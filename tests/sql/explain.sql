@@ -12,3 +12,5 @@ EXPLAIN ANALYZE SELECT 1;
 --! unsupported: runs nothing
 EXPLAIN STREAM t;
 --! not_found: Stream public.t
+EXPLAIN INSERT INTO t SELECT 1, 1 FROM icewake.changes('beginning');
+--! unsupported: EXPLAIN of the change feed

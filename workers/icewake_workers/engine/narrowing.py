@@ -6,6 +6,7 @@ The source is computed once and kept, as a second evaluation might give other ro
 from collections.abc import Iterator
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 from pyiceberg import types as it
 from sqlglot import exp
@@ -40,6 +41,8 @@ class Narrowing:
         self._rows = sum((each.added_rows_count or 0) + (each.existing_rows_count or 0) for each in manifests)
         joins = select.args.get("joins") or []
         is_worthwhile = files > 1 or self._rows > _SMALL_TARGET_ROWS
+        if select.find(exp.Collate):  # texts that differ may then be equal, and no type shows it
+            return
         if is_worthwhile and len(joins) == 1 and isinstance(joins[0].this, exp.Table | exp.Subquery):
             self._pairs = list(self._equated(select, joins[0]))
 
@@ -60,10 +63,15 @@ class Narrowing:
         source = select.args["joins"][0].this
         query = exp.select("*").from_(source.copy())
         query.set("with_", clause.copy() if (clause := select.args.get("with_")) else None)
-        if (rows := sandbox.keep(_KEPT, query)) is None:
+        try:
+            rows = sandbox.keep(_KEPT, query)
+        except (duckdb.DataError, duckdb.InvalidInputException):
+            return  # it may be in a value that the edit never uses
+        if rows is None:
             return
         alias = exp.TableAlias(this=source.args["alias"].this.copy())
-        source.replace(exp.Table(this=exp.to_identifier(_KEPT), alias=alias))
+        # Not the table itself, whose hidden rowid would clash with a column of the target.
+        source.replace(exp.Subquery(this=exp.select("*").from_(_KEPT), alias=alias))
         for field, column in self._pairs:
             self._target.narrowed += _conditions(sandbox, field, column, rows)
         if rows < self._rows:  # DuckDB cannot know how large the target is, and might hash that

@@ -38,6 +38,10 @@ def call_in(node: exp.Expr) -> exp.Expr | None:
     return call if isinstance(call, exp.Anonymous) and call.name.upper() in known else None
 
 
+def reads_the_feed(node: exp.Expr) -> bool:
+    return (call := call_in(node)) is not None and call.name.upper() in _IN_ICEWAKE
+
+
 def relation_of(context: Context, call: exp.Expr) -> Relation:
     name = call.name.upper()
     return InMemory(_HISTORIES[name](context, call)) if name in _HISTORIES else _IN_ICEWAKE[name](context, call)

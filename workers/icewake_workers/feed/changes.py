@@ -16,16 +16,17 @@ from icewake_shared.names import Ident
 from icewake_workers.context import Context
 from icewake_workers.delta.changes import Changes, key_fields
 from icewake_workers.delta.columns import ACTION, IS_UPDATE, ROW_ID
+from icewake_workers.delta.plan import HistoryGoneError
 from icewake_workers.delta.units import ReadUnit
 from icewake_workers.feed.cache import cached
 from icewake_workers.feed.ordering import ordered
-from icewake_workers.feed.walk import Step
+from icewake_workers.feed.walk import Step, is_commit
 from icewake_workers.lake import history
 from icewake_workers.lake.arrow import arrow_schema, follow, path_to, to_mask
 from icewake_workers.lake.cache import SizedCache
 from icewake_workers.lake.files import FileSource
 from icewake_workers.lake.scan import Slice
-from icewake_workers.lake.table import LakeTable, summary_of
+from icewake_workers.lake.table import LakeTable, operation_of, summary_of
 
 OPS = ("insert", "update", "delete", "truncate")
 INSERT, UPDATE, DELETE, TRUNCATE = range(len(OPS))
@@ -55,8 +56,8 @@ def named_key(table: LakeTable, key_names: Sequence[str]) -> tuple[int, ...]:
 def shape_of(
     table: LakeTable, start: int | None, end: int | None, key_names: Sequence[str]
 ) -> tuple[Schema, tuple[int, ...]]:
-    """The schema and the key of a step."""
-    schema = _schema_at(table, start if end is None else end)
+    """The schema and the key of a step. A rollback restores rows and not columns, so it keeps those that it found."""
+    schema = _schema_at(table, end if is_commit(table, start, end) else start)
     key_ids = tuple(sorted(schema.identifier_field_ids)) or named_key(table, key_names)
     return schema, key_ids if all(schema.find_column_name(field_id) for field_id in key_ids) else ()
 
@@ -76,11 +77,10 @@ class StepChanges:
         self.schema, self.key_ids = shape_of(table, start, end, key_names)
         if begun:
             self.schema, self.key_ids = table.metadata.schema_by_id(begun.schema_id) or self.schema, begun.key_ids
+            if not all(path_to(self.schema.fields, field_id) for field_id in self.key_ids):
+                raise HistoryGoneError(f"the key that a commit was begun with is not in {table.name}")
         self.snapshot = table.snapshots.get(end or 0)
-        # Going forward is what a snapshot's author did. Anything else is a rollback.
-        self.is_commit = bool(
-            self.snapshot and (start is None or history.parent_of(table, self.snapshot) in (start, None))
-        )
+        self.is_commit = is_commit(table, start, end)
         self._is_wipe = start is not None and self._wipes()
         self._source = by_place(table, self.schema)
         self._delta = Changes(self._source, Position(snapshot_id=None if self._is_wipe else start), end, self.key_ids)
@@ -92,9 +92,13 @@ class StepChanges:
 
     def _wipes(self) -> bool:
         """Also where a table was replaced by one so unlike it that its old rows cannot be told in the new columns."""
-        if self.is_commit and self.snapshot and "icewake.truncate" in summary_of(self.snapshot):
+        if not (self.is_commit and self.snapshot):
+            return False
+        if "icewake.truncate" in summary_of(self.snapshot):
             return True
-        if self.step.before.at not in self.table.snapshots:
+        follows = history.parent_of(self.table, self.snapshot) is not None
+        keeps_every_row = follows and operation_of(self.snapshot) in ("append", "replace")
+        if keeps_every_row or self.step.before.at not in self.table.snapshots:
             return False
         before = _schema_at(self.table, self.step.before.at)
         shared = {field.field_id for field in self.schema.fields if before.find_column_name(field.field_id)}
@@ -163,8 +167,11 @@ class StepChanges:
     def _sorted(self) -> Batches:
         executor, delta, row = self._context.executor, self._delta, self._batch_schema.field("new").type
         paths = [path_to(self._source.schema.fields, field_id) for field_id in self.key_ids]
-        paths += [[ROW_ID]] if delta.has_lineage else []
-        columns = [*map(str, self._places), ACTION, IS_UPDATE, *([ROW_ID] if delta.has_lineage else [])]
+        # The files tell, and not the table's version, or an upgrade to v3 would reorder the commits before it.
+        pieces = (piece for segment in delta.segments for piece in (*segment.removed, *segment.added))
+        by_lineage = delta.has_lineage and any(piece.file.first_row_id is not None for piece in pieces)
+        paths += [[ROW_ID]] if by_lineage else []
+        columns = [*map(str, self._places), ACTION, IS_UPDATE, *([ROW_ID] if by_lineage else [])]
         pairs = ordered(delta.read(executor, columns), lambda it: [follow(it, p) for p in paths], executor.memory // 8)
         for pair in pairs:
             has_old, has_new = (to_mask(side.is_valid()) for side in pair)

@@ -3,7 +3,7 @@
 import base64
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -74,6 +74,17 @@ class Place:
             marks={**self.marks, **{id_of(table): mark_of(table.name) for table, _ in pairs}},
         )
 
+    def successors(self, tables: Sequence[LakeTable]) -> list[LakeTable]:
+        """The tables that have taken the name of one that is gone."""
+        present = set(map(id_of, tables))
+        gone = {self.marks[key] for key in self.cursors if key not in present}
+        return [table for table in tables if id_of(table) not in self.cursors and mark_of(table.name) in gone]
+
+    def strangers(self, tables: Sequence[LakeTable]) -> list[LakeTable]:
+        """The other tables that have no cursor here."""
+        successors = self.successors(tables)
+        return [table for table in tables if id_of(table) not in self.cursors and table not in successors]
+
     @property
     def vkey(self) -> str:
         return f"{self.serial:0{SERIAL_DIGITS}}.{self.body}"
@@ -130,7 +141,7 @@ def _read(numbers: Iterator[int], serial: int) -> Place:
         if form := next(numbers):
             offset = serial - next(numbers) if form == 2 else next(numbers)
             partial = Partial(next(numbers) or None, next(numbers), tuple(several()), offset)
-            if offset < 0:
+            if not 0 <= offset < 10**SERIAL_DIGITS:
                 raise ValueError(offset)
         cursors[table] = Cursor(entry, at or None, partial)
     return Place(cursors, marks, ignored, serial)

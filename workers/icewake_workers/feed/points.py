@@ -11,7 +11,7 @@ from icewake_shared.names import ObjectName
 from icewake_workers.context import Context
 from icewake_workers.feed import walk
 from icewake_workers.feed.changes import shape_of
-from icewake_workers.feed.places import Cursor, Partial, Place, id_of, is_vkey, parse_vkey
+from icewake_workers.feed.places import Cursor, Partial, Place, is_vkey, parse_vkey
 from icewake_workers.lake import history
 from icewake_workers.lake.table import LakeTable
 
@@ -40,7 +40,7 @@ class Point:
     def resolve(self, tables: Sequence[LakeTable], key_names: Sequence[str] = ()) -> Place:
         if self._stored and self._tagged_ms:
             # A table that the tag did not cover stood somewhere at the time. One that came later stood at its start.
-            strangers = (table for table in tables if id_of(table) not in self._stored.cursors)
+            strangers = self._stored.strangers(tables)
             return self._stored.with_cursors((table, walk.at_moment(table, self._tagged_ms)) for table in strangers)
         if self._stored:
             return self._stored

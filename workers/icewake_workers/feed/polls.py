@@ -37,7 +37,8 @@ def require(context: Context, cls: type[F], name: str) -> F:
 
 def take(context: Context, feed: Feed, reached: Place, has_rows: bool, ack: bool) -> None:
     """Have the feed move with the statement. Past commits that hold no change, it moves at once."""
-    if not has_rows:
+    leaves_out_more = reached.ignored != parse_vkey(feed.watermark).ignored  # which skips that table's changes
+    if not (has_rows or leaves_out_more):
         _move_idle(context, feed, reached.vkey)
     elif ack:
         if feed.key in context.polls:
@@ -71,7 +72,8 @@ def sought(context: Context, follower: Follower, point: str, patterns: tuple[str
     """Its place, with some tables or all put at a point."""
     target, scope = Point(context, point), Scope(context, follower.tables)
     place, chosen = parse_vkey(follower.watermark), Scope(context, patterns or follower.tables)
-    tables = scope.load([name for name in scope.names() if chosen.covers(name) and mark_of(name) not in place.ignored])
+    names = (name for name in scope.surviving_names() if chosen.covers(name))
+    tables = scope.load([name for name in names if mark_of(name) not in place.ignored])
     if patterns and not tables:
         raise NotFoundError(f"{follower.kind.title()} {follower.name.name} has no table that {patterns[0]} matches.")
     cursors, marks = target.resolve(tables, follower.key_names).cursors, {mark_of(table.name) for table in tables}

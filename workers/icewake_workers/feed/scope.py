@@ -70,7 +70,7 @@ class Scope:
     def __init__(self, context: Context, patterns: Sequence[str]) -> None:
         self._context = context
         self._patterns = [pattern for text in patterns for pattern in _parse(text)]
-        self.unreadable: list[TableName] = []
+        self.out_of_sight: list[TableName] = []  # for now: a feed keeps its place in them
 
     def covers(self, name: TableName) -> bool:
         return {it.excludes for it in self._patterns if it.matches(name)} == {False}
@@ -79,7 +79,20 @@ class Scope:
         return any(it.is_exact and not it.excludes and it.matches(name) for it in self._patterns)
 
     def names(self) -> list[TableName]:
-        found = (name for it in self._patterns if not it.excludes for name in self._candidates(it) if self.covers(name))
+        return self._names([it for it in self._patterns if not it.excludes])
+
+    def surviving_names(self) -> list[TableName]:
+        """For a stored feed, which goes on without a named table that was dropped, unless it has nothing else."""
+        patterns = []
+        for pattern in (it for it in self._patterns if not it.excludes):
+            if pattern.is_exact and not (found := self._context.catalogs.resolve(Name(pattern.parts)))[1]:
+                self.out_of_sight.append(found[0])
+            else:
+                patterns.append(pattern)
+        return self._names(patterns) if patterns else self.names()
+
+    def _names(self, patterns: Sequence[_Pattern]) -> list[TableName]:
+        found = (name for it in patterns for name in self._candidates(it) if self.covers(name))
         names = list(dict.fromkeys(found))
         if len(names) > MAX_TABLES:
             raise LimitError(f"A feed may cover {MAX_TABLES:,} tables at most. Narrow it with tables => 'schema.*'.")
@@ -94,7 +107,7 @@ class Scope:
             except AccessError:
                 if self.names_exactly(name):
                     raise
-                self.unreadable.append(name)
+                self.out_of_sight.append(name)
                 continue
             tables += [table] if table and not table.is_pending else []
         return tables

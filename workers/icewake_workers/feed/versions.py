@@ -45,9 +45,7 @@ class Versions:
         self._executor, self._window = context.executor, window
         self._key = key_for(self.table, window.key_names)
         self._steps = list(window.steps(self.table))
-        if window.cursor(self.table).offset or (
-            self._steps and self._steps[-1].before.partial and len(self._steps) > 1
-        ):
+        if window.cuts_a_commit(self.table):
             raise SqlError("This place is in the middle of a commit. Use one between commits, such as a tag.")
         self._moments = _moments(self.table, self._steps)
         self.schema = pa.schema([*arrow_schema(self.table.schema.fields), *_OWN])

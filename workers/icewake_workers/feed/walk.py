@@ -67,6 +67,17 @@ def _path(table: LakeTable, start: int | None, goal: int | None) -> list[int | N
     raise HistoryGoneError(f"{since} have expired from {table.name}")
 
 
+def is_commit(table: LakeTable, start: int | None, end: int | None) -> bool:
+    """Going forward is what a snapshot's author did. Anything else is a rollback."""
+    if end not in table.snapshots:
+        return False
+    snapshot = table.snapshots[end or 0]
+    if start is None or (parent := history.parent_of(table, snapshot)) == start:
+        return True
+    # A snapshot with no parent is the first, or follows another engine's REPLACE TABLE.
+    return parent is None and start in table.snapshots and _age(snapshot) > _age(table.snapshots[start])
+
+
 def _age(snapshot: Snapshot) -> tuple[int, int]:
     return snapshot.sequence_number or 0, snapshot.timestamp_ms
 

@@ -75,11 +75,11 @@ class Window:
         """What lies ahead of a feed or a sink, up to a vkey."""
         start, scope = parse_vkey(follower.watermark), Scope(context, follower.tables)
         ignored = start.ignored | {mark_of(it) for it in [context.target] if it and _is_own_target(context, scope, it)}
-        tables = scope.load([name for name in scope.names() if mark_of(name) not in ignored])
+        tables = scope.load([name for name in scope.surviving_names() if mark_of(name) not in ignored])
         window = cls(context, tables, start, None if until is None else parse_vkey(until), follower.key_names, follower)
         window._refuse_successors()
         # A table that has been dropped leaves the feed.
-        present, hidden = set(map(id_of, tables)), set(map(mark_of, scope.unreadable))
+        present, hidden = set(map(id_of, tables)), set(map(mark_of, scope.out_of_sight))
         kept = {key: it for key, it in start.cursors.items() if key in present or start.marks[key] in hidden}
         window.reached = Place(kept, start.marks, ignored, start.serial)
         return window
@@ -94,11 +94,8 @@ class Window:
             deque(self.steps(table), maxlen=0)
 
     def _refuse_successors(self) -> None:
-        present = set(map(id_of, self.tables))
-        gone = {self.start.marks[key] for key in self.start.cursors if key not in present}
-        for table in self.tables:
-            if id_of(table) not in self.start.cursors and mark_of(table.name) in gone:
-                raise self._stale(table, f"table {table.name} was dropped and created anew")
+        for table in self.start.successors(self.tables):
+            raise self._stale(table, f"table {table.name} was dropped and created anew")
 
     def _stale(self, table: LakeTable, reason: str) -> StaleStreamError:
         reason = reason.replace("its watermark", "its place")
@@ -120,6 +117,9 @@ class Window:
     def cursor(self, table: LakeTable) -> Cursor:
         """A table that came later starts at its creation."""
         return self.start.cursors.get(id_of(table), Cursor())
+
+    def cuts_a_commit(self, table: LakeTable) -> bool:
+        return any(place.cursors.get(id_of(table), Cursor()).offset for place in (self.start, self._end) if place)
 
     def steps(self, table: LakeTable) -> Iterator[walk.Step]:
         with self.guarding(table):

@@ -14,9 +14,10 @@ from icewake_shared.syntax.tokens import tokenize
 from icewake_shared.syntax.trees import name_of, parse_tree
 from icewake_workers.context import Context
 from icewake_workers.delta.changes import Changes
-from icewake_workers.engine import dml, inserts
+from icewake_workers.engine import dml, inserts, table_functions
 from icewake_workers.engine.query import Query
 from icewake_workers.engine.relations import ChangeScan, Relation, TableScan, TargetScan
+from icewake_workers.engine.sources import sources_in
 from icewake_workers.engine.views import expand_views
 from icewake_workers.lake.filters import Condition
 from icewake_workers.lake.scan import Slice, plan_scan
@@ -51,6 +52,8 @@ def _query_of(context: Context, statement: st.Statement) -> Query:
     if not isinstance(tree, exp.Expr):
         raise UnsupportedError("EXPLAIN takes a statement that reads rows, such as SELECT, MERGE or CONSUME STREAM.")
     tree = expand_views(context, tree)
+    if any(map(table_functions.reads_the_feed, sources_in(tree.copy()))):
+        raise UnsupportedError("EXPLAIN of the change feed is not supported. SHOW FEEDS tells what a feed has pending.")
     if not isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge):
         return Query(context, tree)
     target = context.table(name_of(dml.target_of(tree)))

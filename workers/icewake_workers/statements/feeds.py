@@ -1,6 +1,7 @@
 """The functions that act on feeds, tags and histories, and the listing of those."""
 
 import time
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -19,6 +20,7 @@ from icewake_workers.context import Context
 from icewake_workers.engine.arguments import arguments_of
 from icewake_workers.engine.feed_functions import key_names
 from icewake_workers.feed import polls
+from icewake_workers.feed.places import Cursor, mark_of
 from icewake_workers.feed.points import Point, plain_name
 from icewake_workers.feed.scope import Scope, patterns_of
 from icewake_workers.feed.window import Window, check_key
@@ -51,7 +53,11 @@ def _vkey_at(context: Context, point: str, patterns: tuple[str, ...], keys: tupl
     target, scope = Point(context, point), Scope(context, patterns)
     tables = scope.load(scope.names())
     check_key(tables, keys)
-    return target.resolve(tables, keys).vkey
+    place = target.resolve(tables, keys)
+    # A vkey lacks the tables that came after it, and may leave out one that another feed was polled into.
+    ignored = place.ignored - {mark_of(it.name) for it in tables if place.ignored and scope.names_exactly(it.name)}
+    later = (table for table in place.strangers(tables) if mark_of(table.name) not in ignored)
+    return replace(place, ignored=ignored).with_cursors((table, Cursor()) for table in later).vkey
 
 
 def new_follower(context: Context, cls: type[F], given: dict[str, Any], **own: Any) -> F:

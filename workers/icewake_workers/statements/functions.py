@@ -25,7 +25,8 @@ def call(context: Context, statement: st.FunctionCall) -> Spool:
             offset=offset_of(called),
         )
     values = [value_of(argument) for argument in called.expressions]
-    if values and (select.args.get("from_") or called.find(exp.Query)):
+    has_clauses = any(clause for name, clause in select.args.items() if name != "expressions")
+    if values and (has_clauses or called.find(exp.Query)):
         select.set("expressions", [exp.cast(value.copy(), "varchar") for value in values])
         for value, text in zip(values, queries.one_row_of(context, select), strict=True):
             value.replace(exp.convert(text))

@@ -19,14 +19,18 @@ from icewake_workers.statements.output import spooled
 
 
 def select(context: Context, statement: st.Query) -> Spool:
-    query = Query(context, expand_views(context, statement.tree))
-    with Sandbox(context.executor) as sandbox:
-        answer = query.run(sandbox)
-        rows = spooled(context, answer.schema, answer.batches)
+    rows = _rows_of(context, statement.tree)
     if context.polls:
         protocol.advance(context, [])
         context.polls = {}
     return rows
+
+
+def _rows_of(context: Context, tree: exp.Expr) -> Spool:
+    query = Query(context, expand_views(context, tree))
+    with Sandbox(context.executor) as sandbox:
+        answer = query.run(sandbox)
+        return spooled(context, answer.schema, answer.batches)
 
 
 def read_changes(context: Context, statement: st.ReadChanges) -> Spool:
@@ -44,7 +48,9 @@ def one_row_of_text(context: Context, values: Sequence[exp.Expr]) -> tuple[str |
 
 
 def one_row_of(context: Context, query: exp.Select) -> tuple[Any, ...]:
-    rows = select(context, st.Query(query))
+    rows = _rows_of(context, query)
+    for feed, _ in context.polls.values():  # what takes the value may yet fail, and the page would be lost
+        raise SqlError(f"A poll that gives an argument cannot move feed {feed.name.name}. Add ack => FALSE.")
     if rows.rows != 1:
         raise SqlError(f"One value is needed here, and the expression gives {rows.rows} rows.")
     return tuple(column[0].as_py() for column in pa.Table.from_batches(rows).columns)
