@@ -29,9 +29,11 @@ dbt: $(DBT)/.ready
 	cd integrations/dbt && $(CURDIR)/$(BIN)/mypy --python-executable $(CURDIR)/$(DBT)/bin/python
 	cd integrations/dbt && $(CURDIR)/$(DBT)/bin/python -m pytest $(ARGS)
 
-bench: .venv/.runtime
-	$(BIN)/python -m benchmarks.copy_on_write
-	$(BIN)/python -m benchmarks.many_commits
+bench: .venv/.dev
+	scripts/ensure-spark
+	scripts/ensure-peers
+	$(BIN)/pip install --quiet --require-hashes -r benchmarks/requirements.lock
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Needs uv.
 lock:
@@ -39,6 +41,8 @@ lock:
 		pyproject.toml -o requirements.lock
 	uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11 \
 		pyproject.toml --all-extras --group dev -c requirements.lock -o requirements-dev.lock
+	uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11 \
+		--group bench -c requirements-dev.lock -o benchmarks/requirements.lock
 	grep -o '^[a-z][^\]*' requirements.lock | grep -v ^protobuf= | \
 		uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11 \
 		--only-binary :all: --group integrations/dbt/pyproject.toml:dbt -c - -o integrations/dbt/requirements.lock

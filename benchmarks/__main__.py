@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import icewake
-from benchmarks import deltas, feeds, many_files, on_ray, remote, ten_times, writes
+from benchmarks import deltas, feeds, many_files, on_ray, remote, scheduling, sinks, ten_times, writes
 from benchmarks.harness import Bench
 
 CASES = {
@@ -28,7 +28,9 @@ CASES = {
         on_ray.on_ray,
         ten_times.ten_times,
         remote.on_s3,
+        scheduling.scheduling,
         feeds.paging,
+        sinks.sinks,
     )
 }
 

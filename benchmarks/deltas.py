@@ -54,7 +54,9 @@ def appends(bench: Bench) -> Iterator[Row]:
     table = tables.base(bench)
     ways = _four_ways(table, None)
     del ways["keyed"]  # a key plays no part without row ids
-    seconds = bench.race(ways | readers(tables.paths_of(table)), checker(signed(table.scan().to_arrow(), "INSERT")))
+    seconds = bench.race(
+        ways | readers(tables.paths_of(table), keep=True), checker(signed(table.scan().to_arrow(), "INSERT"))
+    )
     for name in ways:
         limit = 4 if "ids" in name else 1.25
         yield at_most(

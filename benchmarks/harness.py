@@ -73,17 +73,18 @@ class Bench:
         return {name: statistics.median(samples) for name, samples in seconds.items()}
 
 
-def readers(paths: Sequence[str]) -> dict[str, Callable[[], Any]]:
-    """pyarrow on all cores, in two ways. The faster one counts."""
+def readers(paths: Sequence[str], keep: bool = False) -> dict[str, Callable[[], Any]]:
+    """pyarrow on all cores, in two ways. The faster one counts. They `keep` the rows if their rival has to."""
 
-    def by_file() -> None:
+    def read(path: str, use_threads: bool = False) -> pa.Table | None:
+        rows = pq.ParquetFile(path).read(use_threads=use_threads)
+        return rows if keep else None
+
+    def by_file() -> object:
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            list(pool.map(lambda path: pq.ParquetFile(path).read(use_threads=False).num_rows, paths))
+            return list(pool.map(read, paths))
 
-    return {
-        "read by column": lambda: sum(pq.ParquetFile(path).read().num_rows for path in paths),
-        "read by file": by_file,
-    }
+    return {"read by column": lambda: [read(path, use_threads=True) for path in paths], "read by file": by_file}
 
 
 def reading(seconds: Mapping[str, float]) -> float:

@@ -49,7 +49,7 @@ def small_files(bench: Bench) -> Iterator[Row]:
 
     table = _with_files(bench, "small", groups())
     expected = signed(data.orders(0, bench.rows // 4, np.random.default_rng(12)), "INSERT")
-    contenders = {"ours": delta(table, None)} | readers(tables.paths_of(table))
+    contenders = {"ours": delta(table, None)} | readers(tables.paths_of(table), keep=True)
     seconds = bench.race(contenders, checker(expected), lambda name: manifests._cache.clear(), repeats=3)
     yield at_most("Appends, in 10,000 small files", seconds["ours"], reading(seconds), "read")
 

@@ -1,6 +1,5 @@
 """What the scheduler costs: an idle tick, the delay from a commit to its result, and graphs of many tasks."""
 
-import argparse
 import random
 import statistics
 import subprocess
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import icewake
+from benchmarks.harness import Bench, Row, at_most
 from icewake.scheduler.doorbells import LocalDoorbell
 from icewake_shared.settings import Settings
 from icewake_workers.lake import manifests
@@ -175,42 +175,19 @@ def graph_cost(shape: str, size: int) -> GraphCost:
         return GraphCost(*(_timed(lambda script=script: session.sql(script)) / size for script in scripts))
 
 
-def _print_idle_tick() -> None:
+def scheduling(bench: Bench) -> Iterator[Row]:
     tick = idle_tick()
-    print(
-        f"A tick over 1,000 gated tasks on 100 idle tables: {tick.loads} loads, {tick.manifests_opened} manifests, "
-        f"{tick.messages} messages, {tick.seconds * 1000:.0f} ms, "
-        f"{tick.seconds / tick.bare_load_seconds:.1f}x the loads alone"
+    measured = (
+        f"{tick.loads} loads, {tick.manifests_opened} manifests, {tick.messages} messages, {tick.seconds * 1000:.0f} ms"
     )
-
-
-def _print_trigger_delay() -> None:
+    is_met = (tick.loads, tick.manifests_opened, tick.messages) == (100, 0, 0)
+    yield Row("A tick over 1,000 gated tasks on 100 idle tables", measured, "100, 0, 0", is_met)
     for idle_tasks in (0, 1000):
         delay = trigger_delay(idle_tasks=idle_tasks)
-        print(
-            f"From a commit to its result, beside {idle_tasks:,} idle tasks: "
-            f"median {delay.median_seconds * 1000:.0f} ms, 9 in 10 within {delay.ninth_decile_seconds * 1000:.0f} ms, "
-            f"worst {delay.worst_seconds * 1000:.0f} ms; "
-            f"the poll interval + 2x the bare statement is {delay.target_seconds * 1000:.0f} ms"
-        )
-
-
-def _print_graph_costs() -> None:
-    print(f"| ms a task | {' | '.join(GraphCost._fields)} |\n|{' --- |' * (len(GraphCost._fields) + 1)}")
+        work = f"From a commit to its task's result{', beside 1,000 idle tasks' * bool(idle_tasks)}"
+        row = at_most(work, delay.ninth_decile_seconds, delay.target_seconds, "the poll + 2 statements", 1)
+        spread = f"median {delay.median_seconds:.2f} s, worst {delay.worst_seconds:.2f} s"
+        yield row._replace(measured=f"9 in 10 within {row.measured}; {spread}")
     for shape in SHAPES:
-        for size in (100, 1000):
-            cells = " | ".join(f"{seconds * 1000:.2f}" for seconds in graph_cost(shape, size))
-            print(f"| {shape}, {size:,} tasks | {cells} |", flush=True)
-
-
-def main() -> None:
-    parts = {"tick": _print_idle_tick, "trigger": _print_trigger_delay, "graphs": _print_graph_costs}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
-    for name in [only] if only else parts:
-        parts[name]()
-
-
-if __name__ == "__main__":
-    main()
+        large, small = (sum(graph_cost(shape, size)) for size in (1000, 100))
+        yield at_most(f"A task's whole life in a {shape} graph of 1,000", large, small, "in one of 100")

@@ -3,7 +3,6 @@
 The servers are those of the tests, which scripts/ensure-peers installs.
 """
 
-import argparse
 import json
 import tempfile
 import time
@@ -16,6 +15,7 @@ import numpy as np
 
 import icewake
 from benchmarks.data import orders
+from benchmarks.harness import Bench, Row
 from tests.interop.peers.receivers import S3, Kafka, Nats
 from tests.support.webhook import Hook
 
@@ -85,15 +85,8 @@ def rates(changes: int) -> dict[str, float]:
     return figures
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--changes", type=int, default=500_000)
-    figures = rates(parser.parse_args().changes)
-    yardstick = next(iter(figures.values()))
-    print("| To | Changes per second | Against SQL |\n| --- | --- | --- |")
-    for label, rate in figures.items():
-        print(f"| {label} | {round(rate, -2):,.0f} | {rate / yardstick:.2f}x |")
-
-
-if __name__ == "__main__":
-    main()
+def sinks(bench: Bench) -> Iterator[Row]:
+    (label, yardstick), *others = rates(bench.rows // 8).items()
+    yield Row(f"Changes to {label}", f"{round(yardstick, -3):,.0f} a second")
+    for label, rate in others:
+        yield Row(f"Changes to {label}", f"{round(rate, -3):,.0f} a second, {rate / yardstick:.2f}x that")

@@ -53,9 +53,9 @@ def test_a_shuffled_table_is_netted_on_ray_and_a_failure_there_loses_no_row(
         fetched.append(getattr(item := get(cluster, reference), "num_rows", 0))
         return item
 
-    def dying(cluster, units):
-        for number, reference in enumerate(references(cluster, units)):
-            if number == 5 and isinstance(units[0], shuffle._Reduce):
+    def dying(cluster, units, inputs=()):
+        for number, reference in enumerate(references(cluster, units, inputs)):
+            if number == 5 and inputs:
                 raise RayUnavailableError("it was made to fail")
             yield reference
 
@@ -69,7 +69,7 @@ def test_a_shuffled_table_is_netted_on_ray_and_a_failure_there_loses_no_row(
         )
         rows = on_ray.sql("SELECT * FROM mixed")
         assert bag(rows) == bag(local.sql("SELECT * FROM mixed"))
-    assert 0 < sum(fetched) <= rows.stats["rows"] + shuffle.BUNDLE_BYTES / 80 < 40_000  # of 240,000
+    assert 0 < sum(fetched) <= rows.stats["rows"] < 5000  # of 240,000
     assert ("done locally" in caplog.text) == failing
 
 

@@ -79,7 +79,7 @@ class FileSource:
     @contextmanager
     def open(self, file: LiveFile, stats: ReadStats) -> Iterator["OpenFile"]:
         def connect() -> tuple[Any, ColumnarFile]:
-            handle = self.storage.open(file.path, file.facts.file_size_in_bytes)
+            handle = self.storage.open(file.path)
             return handle, _READERS[file.facts.file_format](handle)
 
         handle, columnar = self.storage.retrying(file.path, connect)

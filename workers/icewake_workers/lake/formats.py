@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from icewake_workers.lake.bounds import Bounds
 
-BATCH_ROWS = 65_536
+BATCH_ROWS = 131_072
 _BATCH_BYTES = 24 * 2**20
 _ESTIMATED_CELL_BYTES = 12
 _INDEX_BYTES = 3

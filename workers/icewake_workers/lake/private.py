@@ -8,7 +8,6 @@ from urllib.parse import unquote
 
 from pyiceberg import catalog, manifest
 from pyiceberg.avro.reader import DoubleReader
-from pyiceberg.io import InputFile
 from pyiceberg.manifest import ManifestEntry, ManifestFile
 from pyiceberg.table import Transaction
 from pyiceberg.table.update import TableRequirement, TableUpdate
@@ -30,16 +29,6 @@ DoubleReader.read = _read_double  # type: ignore[method-assign, assignment]
 def staged(transaction: Transaction) -> tuple[tuple[TableRequirement, ...], tuple[TableUpdate, ...]]:
     """What a transaction would commit. Its own commit retries without the assertions, so we never call that."""
     return transaction._requirements, transaction._updates
-
-
-def open_with_size(file: InputFile, size: int) -> Any:
-    """Arrow asks an object store for the size of a file, except by this way round."""
-    from pyarrow import dataset
-    from pyiceberg.io.pyarrow import PyArrowFile
-
-    if not isinstance(file, PyArrowFile):
-        return file.open()
-    return dataset.ParquetFileFormat().make_fragment(file._path, file._filesystem, file_size=size).open()
 
 
 def table_of(transaction: Transaction) -> Any:

@@ -133,6 +133,5 @@ def fetching_ahead(source: FileSource, slices: Sequence[Slice], largest: int) ->
     own = (
         file for it in slices for file in (it.file, *it.deletes, *it.only) if file is it.file or file.referenced_path
     )
-    sizes = {file.path: file.facts.file_size_in_bytes for file in own if file.facts.file_size_in_bytes <= largest}
-    with source.storage.fetching(sizes) as storage:
+    with source.storage.fetching(file.path for file in own if file.facts.file_size_in_bytes <= largest) as storage:
         yield source if storage is source.storage else replace(source, storage=storage)

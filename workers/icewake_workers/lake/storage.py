@@ -17,7 +17,6 @@ import pyarrow as pa
 from pyiceberg.io import FileIO
 
 from icewake_shared.errors import AccessError, ConfigError, IcewakeError, StorageError, redact
-from icewake_workers.lake import private
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -94,32 +93,30 @@ class Storage:
         """A form of the path that means the same in a process with another working directory."""
         return path if ":" in path.partition("/")[0] else os.path.join(self._directory, path)
 
-    def open(self, path: str, size: int | None = None) -> Any:
-        """`size` saves a request to an object store."""
+    def open(self, path: str) -> Any:
         if fetched := self._fetched.get(path):
             return pa.BufferReader(fetched.result())
-        file = self.io.new_input(self.locate(path))
-        return private.open_with_size(file, size) if size and is_remote(path) else file.open()
+        return self.io.new_input(self.locate(path)).open()
 
-    def read(self, path: str, offset: int = 0, length: int | None = None, size: int | None = None) -> bytes:
+    def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
         def chunks() -> Iterator[bytes]:
-            with self.open(path, size) as file:
+            with self.open(path) as file:
                 file.seek(offset)
                 yield file.read() if length is None else file.read(length)
 
         return b"".join(self.resuming(path, chunks))
 
     @contextmanager
-    def fetching(self, sizes: Mapping[str, int]) -> Iterator["Storage"]:
+    def fetching(self, paths: Iterable[str]) -> Iterator["Storage"]:
         """A storage that has some files fetched whole and at once, in their order."""
-        remote = {path: size for path, size in sizes.items() if is_remote(path)}
+        remote = list(dict.fromkeys(filter(is_remote, paths)))
         if not remote:
             yield self
             return
         ahead, pool = copy.copy(self), ThreadPoolExecutor(CONCURRENT_FETCHES, thread_name_prefix="icewake-fetch")
         try:
             ahead.io = self.io
-            ahead._fetched = {path: pool.submit(self.read, path, size=size) for path, size in remote.items()}
+            ahead._fetched = {path: pool.submit(self.read, path) for path in remote}
             yield ahead
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

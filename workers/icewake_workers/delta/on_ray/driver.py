@@ -36,12 +36,14 @@ def _prepare_worker() -> None:
     pa.set_cpu_count(1)  # Ray gave this task one core
 
 
-def _run_unit(unit: Unit) -> Iterator[Any]:
+def _run_unit(unit: Unit, *inputs: Any) -> Iterator[Any]:
     """Runs on a Ray worker. Its last item is what it read, or the error that stopped it."""
     _prepare_worker()
     stats = ReadStats()
     try:
-        yield from (item for item in unit.run(stats))  # Ray sends to its generators, which a plain iterator refuses
+        yield from (
+            item for item in unit.run(stats, *inputs)
+        )  # Ray sends to its generators, which a plain iterator refuses
     except IcewakeError as error:
         yield error
     else:
@@ -56,6 +58,13 @@ def _run_job(job: Job[T]) -> tuple[T | IcewakeError, ReadStats, list[str]]:
         return job(stats, created.append), stats, created
     except IcewakeError as error:
         return error, stats, created
+
+
+def packed(batch: pa.RecordBatch) -> pa.Buffer:
+    """Only its own rows, also if it is a slice."""
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue()
 
 
 @cache
@@ -179,10 +188,8 @@ class Cluster:
         if not self.width:
             raise RayUnavailableError("the cluster has no CPUs")
 
-    def wait(self, awaited: list[Any]) -> None:
-        while awaited := self._ray.wait(awaited, num_returns=len(awaited), timeout=_PROBE_SECONDS, fetch_local=False)[
-            1
-        ]:
+    def _wait(self) -> None:
+        while not self._ray.wait([self.running[0]], timeout=_PROBE_SECONDS, fetch_local=False)[0]:
             _probe(self._address)
             self._halt.check()
         self._halt.check()
@@ -191,17 +198,19 @@ class Cluster:
         _probe(self._address)
         if isinstance(item := self._ray.get(reference), IcewakeError):
             raise item
-        return item
+        # A copy: Ray may end a process that still holds one of its objects when their node goes down.
+        return pa.ipc.open_stream(packed(item)).read_next_batch() if isinstance(item, pa.RecordBatch) else item
 
-    def references(self, units: Sequence[Unit]) -> Iterator[Any]:
-        """To each unit's items followed by what it read, in the units' order."""
-        waiting, task = iter(units), as_task(_run_unit)
+    def references(self, units: Sequence[Unit], inputs: Sequence[Sequence[Any]] = ()) -> Iterator[Any]:
+        """To each unit's items followed by what it read, in order. `inputs` has further arguments for each."""
+        waiting, task = zip(units, inputs or itertools.repeat(()), strict=False), as_task(_run_unit)
         while True:
-            self.running.extend(task.remote(unit) for unit in itertools.islice(waiting, self.width - len(self.running)))
+            for unit, more in itertools.islice(waiting, self.width - len(self.running)):
+                self.running.append(task.remote(unit, *more))
             if not self.running:
                 return
             while True:
-                self.wait([self.running[0]])
+                self._wait()
                 if (reference := next(self.running[0], None)) is None:
                     break
                 yield reference
@@ -213,7 +222,7 @@ class Cluster:
         """In order. `unfinished` holds the jobs that have been taken and have no result yet."""
 
         def finish() -> tuple[T | IcewakeError, ReadStats]:
-            self.wait([self.running[0]])
+            self._wait()
             result, stats, created = self._ray.get(self.running.popleft())
             for path in created:
                 on_create(path)

@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from icewake_workers.delta.exchange import Reduction, buckets_of, split
-from icewake_workers.delta.on_ray.driver import Cluster, as_task
+from icewake_workers.delta.on_ray.driver import Cluster, as_task, packed
 from icewake_workers.delta.units import Unit
 from icewake_workers.lake.arrow import coalesced
 from icewake_workers.lake.files import ReadStats
@@ -36,25 +36,15 @@ class _Sized:
 
 def _route(reduction: Reduction, buckets: int, *batches: pa.RecordBatch) -> list[pa.Buffer]:
     rows = pa.concat_batches(batches)
-    return [_packed(part) for part in split(rows, buckets_of(reduction, rows, buckets), buckets)]
-
-
-def _packed(batch: pa.RecordBatch) -> pa.Buffer:
-    """A slice would otherwise travel with all that it was cut from."""
-    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as writer:
-        writer.write_batch(batch)
-    return sink.getvalue()
+    return [packed(part) for part in split(rows, buckets_of(reduction, rows, buckets), buckets)]
 
 
 @dataclass(frozen=True)
 class _Reduce:
     reduction: Reduction
-    parts: list[Any]
 
-    def run(self, stats: ReadStats) -> Iterator[pa.RecordBatch]:
-        import ray
-
-        return self.reduction.reduce((batch for it in self.parts for batch in pa.ipc.open_stream(ray.get(it))), 1)
+    def run(self, stats: ReadStats, *parts: pa.Buffer) -> Iterator[pa.RecordBatch]:
+        return self.reduction.reduce((batch for part in parts for batch in pa.ipc.open_stream(part)), 1)
 
 
 class Shuffle:
@@ -67,9 +57,8 @@ class Shuffle:
         size = None
         for reference in self._cluster.references([_Sized(unit) for unit in units]):
             if size is not None:
-                self.size += size
-                self._held.append((size, self._copy_of(reference) if self.is_small else reference))
-                size = None
+                self._held.append((size, reference))
+                self.size, size = self.size + size, None
             elif isinstance(item := self._cluster.get(reference), ReadStats):
                 yield item
             else:
@@ -77,15 +66,10 @@ class Shuffle:
 
     @property
     def is_small(self) -> bool:
-        """Then the rows have been fetched as they came."""
         return self.size <= BUNDLE_BYTES
 
     def fetched(self) -> list[pa.RecordBatch]:
-        return [batch for _, batch in self._held]
-
-    def _copy_of(self, reference: Any) -> pa.RecordBatch:
-        """Ray ends a process that holds any of its objects when their node goes down."""
-        return pa.ipc.open_stream(_packed(self._cluster.get(reference))).read_next_batch()
+        return [self._cluster.get(self._held.popleft()[1]) for _ in range(len(self._held))]
 
     @property
     def buckets(self) -> int:
@@ -95,9 +79,8 @@ class Shuffle:
         """Bucket by bucket, each ended by its statistics."""
         route = as_task(_route).options(num_returns=self.buckets)
         routed = [route.remote(reduction, self.buckets, *bundle) for bundle in self._bundles()]
-        units = [_Reduce(reduction, list(parts)) for parts in zip(*routed, strict=True)]
-        self._cluster.wait([parts[0] for parts in routed])  # or the reducers would take the cores, and wait on them
-        return map(self._cluster.get, self._cluster.references(units))
+        references = self._cluster.references([_Reduce(reduction)] * self.buckets, list(zip(*routed, strict=True)))
+        return map(self._cluster.get, references)
 
     def _bundles(self) -> Iterator[list[Any]]:
         while self._held:
