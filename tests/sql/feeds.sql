@@ -92,7 +92,9 @@ SELECT icewake.feed_create('f', colour => 'red');
 --! sql: takes each of NAME, SINCE
 SELECT icewake.feed_resolve('etl', TRUE);
 --! sql: not in doubt
-SELECT icewake.feed_ack('etl', '000000000000001.abcdefghij');
+SELECT icewake.feed_ack('etl', '00000000000000101.abcdefghij');
+--! sql: is not a whole vkey
+SELECT icewake.feed_ack('etl', (SELECT '1' || substr(max(vkey), 2) FROM icewake.changes('beginning')));
 --! sql: is not a whole vkey
 SELECT icewake.feed_drop('etl'), 1;
 --! sql: must be all that its statement selects

@@ -12,8 +12,10 @@ from icewake_shared.names import TableName
 from icewake_workers.lake.table import LakeTable
 
 SERIAL_DIGITS = 15
+# The serial is followed by its remainder, which shows any one mistyped digit. The rest has a checksum of its own.
+CHECK_MODULUS = 97
 _FORMAT = 1
-_VKEY = re.compile(rf"(\d{{{SERIAL_DIGITS}}})\.([A-Za-z0-9_-]{{8,500000}})")
+_VKEY = re.compile(rf"(\d{{{SERIAL_DIGITS}}})(\d\d)\.([A-Za-z0-9_-]{{8,500000}})")
 _MAX_NUMBER_BITS = 70
 
 
@@ -87,7 +89,7 @@ class Place:
 
     @property
     def vkey(self) -> str:
-        return f"{self.serial:0{SERIAL_DIGITS}}.{self.body}"
+        return f"{self.serial:0{SERIAL_DIGITS}}{self.serial % CHECK_MODULUS:02}.{self.body}"
 
     @property
     def body(self) -> str:
@@ -114,13 +116,13 @@ class Place:
 
 
 def is_vkey(text: str) -> bool:
-    return text[:SERIAL_DIGITS].isdecimal() and text[SERIAL_DIGITS:][:1] == "."
+    return text[:SERIAL_DIGITS].isdecimal() and text[SERIAL_DIGITS + 2 :][:1] == "."
 
 
 def parse_vkey(text: str) -> Place:
     try:
-        if found := _VKEY.fullmatch(text):
-            data = base64.urlsafe_b64decode(found[2] + "==")
+        if (found := _VKEY.fullmatch(text)) and int(found[1]) % CHECK_MODULUS == int(found[2]):
+            data = base64.urlsafe_b64decode(found[3] + "==")
             if zlib.crc32(data[:-4]).to_bytes(4) == data[-4:]:
                 return _read(_unpacked(data[:-4]), int(found[1]))
     except (ValueError, StopIteration):

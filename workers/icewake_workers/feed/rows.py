@@ -9,7 +9,7 @@ from pyiceberg.types import NestedField, StructType
 
 from icewake_workers.feed import as_json
 from icewake_workers.feed.changes import OPS, StepChanges
-from icewake_workers.feed.places import SERIAL_DIGITS
+from icewake_workers.feed.places import CHECK_MODULUS, SERIAL_DIGITS
 from icewake_workers.feed.window import Chunk
 from icewake_workers.lake.arrow import batch_of, constant
 from icewake_workers.lake.table import summary_of
@@ -75,7 +75,8 @@ def _within(rows: pa.Array, path: Sequence[str]) -> pa.Array:
 
 def vkeys_of(chunk: Chunk) -> pa.Array:
     count, serial = chunk.rows.num_rows, chunk.start.serial
-    serials = pc.utf8_lpad(pa.array(np.arange(serial + 1, serial + count)).cast(_TEXT), SERIAL_DIGITS, "0")
+    numbers = np.arange(serial + 1, serial + count)
+    serials = pc.utf8_lpad(pa.array(numbers * 100 + numbers % CHECK_MODULUS).cast(_TEXT), SERIAL_DIGITS + 2, "0")
     last = pa.array([chunk.place_after(count).vkey], _TEXT)
     return pa.concat_arrays([as_json.joined(serials, f".{chunk.place_after(1).body}"), last])
 
