@@ -4,8 +4,10 @@ import base64
 import json
 import uuid
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg import types as it
@@ -20,6 +22,7 @@ _TEXT = pa.large_string()
 Spelling = Callable[[pa.Array, it.NestedField], "pa.Array | None"]
 
 
+@lru_cache(4096)
 def _text(value: str | None) -> pa.Scalar:
     return pa.scalar(value, _TEXT)
 
@@ -33,7 +36,8 @@ def objects(names: Sequence[str], members: Sequence[pa.Array], rows: int) -> pa.
     """From the JSON of each member."""
     parts: list[str | pa.Array] = []
     for name, member in zip(names, members, strict=True):
-        parts += [f"{',' if parts else '{'}{json.dumps(name, ensure_ascii=False)}:", member.fill_null("null")]
+        spelled = pc.coalesce(member, _text("null")) if member.null_count else member
+        parts += [f"{',' if parts else '{'}{json.dumps(name, ensure_ascii=False)}:", spelled]
     return joined(*parts, "}") if parts else pa.repeat(_text("{}"), rows)
 
 
@@ -69,11 +73,21 @@ def as_json(array: pa.Array, field: it.NestedField, own: Spelling | None = None)
 
 def quoted(texts: pa.Array) -> pa.Array:
     simple = joined('"', texts, '"')
-    special = pc.match_substring_regex(texts, r'["\\\x00-\x1f]').fill_null(False)
-    if not special.true_count:
+    if not _may_need_escapes(texts):
         return simple
+    special = pc.match_substring_regex(texts, r'["\\\x00-\x1f]').fill_null(False)
     escaped = _each(texts.filter(special), lambda text: json.dumps(text, ensure_ascii=False))
     return pc.replace_with_mask(simple, special, escaped)
+
+
+def _may_need_escapes(texts: pa.Array) -> bool:
+    """Looking at all the bytes at once costs far less than a pattern for each text."""
+    _, offsets, data = texts.buffers()
+    if data is None or texts.type != _TEXT:
+        return True
+    edges = np.frombuffer(offsets, np.int64, len(texts) + 1, texts.offset * 8)
+    raw = np.frombuffer(data, np.uint8)[edges[0] : edges[-1]]
+    return bool(((raw < ord(" ")) | (raw == ord('"')) | (raw == ord("\\"))).any())
 
 
 def _embedded(texts: pa.Array) -> pa.Array:

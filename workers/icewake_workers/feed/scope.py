@@ -85,7 +85,7 @@ class Scope:
         """For a stored feed, which goes on without a named table that was dropped, unless it has nothing else."""
         patterns = []
         for pattern in (it for it in self._patterns if not it.excludes):
-            if pattern.is_exact and not (found := self._context.catalogs.resolve(Name(pattern.parts)))[1]:
+            if pattern.is_exact and not (found := self._context.resolve_table(Name(pattern.parts)))[1]:
                 self.out_of_sight.append(found[0])
             else:
                 patterns.append(pattern)
@@ -115,7 +115,7 @@ class Scope:
     def _candidates(self, pattern: _Pattern) -> list[TableName]:
         catalogs, qualifier = self._context.catalogs, pattern.parts[:-1]
         if pattern.is_exact:
-            name, exists = catalogs.resolve(Name(pattern.parts))
+            name, exists = self._context.resolve_table(Name(pattern.parts))
             return [name if exists else self._context.table(Name(pattern.parts)).name]
         if qualifier and _Pattern(qualifier, False).is_exact:
             return catalogs.tables(*catalogs.resolve_schema(qualifier))

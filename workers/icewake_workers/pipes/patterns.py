@@ -7,23 +7,15 @@ from contextlib import suppress
 
 from icewake_shared.errors import SqlError
 from icewake_shared.model.pipe import FileFormat
+from icewake_workers.engine.dialect.moments import ELEMENTS
 from icewake_workers.pipes.spellings import ANY, Readings, since_epoch
 
 _EPOCH_DIGITS = {"EPOCH_SECONDS": 0, "EPOCH_MILLISECONDS": 3, "EPOCH_MICROSECONDS": 6}
 # An element comes before any that it starts with.
 _CODES = {
-    "YYYY": "%Y",
-    "YY": "%y",
-    "MMMM": "%B",
-    "MON": "%b",
-    "MM": "%m",
-    "DD": "%d",
-    "DY": "%a",
-    **dict.fromkeys(("HH24", "HH12", "HH"), "%H"),
-    "MI": "%M",
-    "SS": "%S",
+    **ELEMENTS,
+    "HH12": "%H",
     **dict.fromkeys((*(f"FF{digits}" for digits in range(10)), "FF"), "%f"),
-    **dict.fromkeys(("AM", "PM"), "%p"),
     **dict.fromkeys(("TZH:TZM", "TZHTZM", "TZH"), "%z"),
 }
 _PIECE = re.compile(rf'{"|".join(_CODES)}|"[^"]*"|.', re.DOTALL)

@@ -1,33 +1,25 @@
-"""Attaching to Ray, and running work units on it. A process is attached to one cluster at a time."""
+"""Running work units and jobs on Ray."""
 
-import atexit
 import itertools
-import logging
 import os
-import socket
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import pyarrow as pa
 
 from icewake_shared.errors import IcewakeError, redact
 from icewake_workers.delta.halt import Halt
 from icewake_workers.delta.on_ray import RayUnavailableError, local
+from icewake_workers.delta.on_ray.attach import PROBE_SECONDS, attachment, probe
 from icewake_workers.delta.units import Job, Unit
 from icewake_workers.lake.files import ReadStats
 
 T = TypeVar("T")
 
-_PROBE_SECONDS = 2
-_ATTACH_SECONDS = 30
-_REST_SECONDS = 30  # after a failed attach, so that each statement does not wait anew
+_WIND_DOWN_SECONDS = 10
 
 
 def _prepare_worker() -> None:
@@ -41,9 +33,8 @@ def _run_unit(unit: Unit, *inputs: Any) -> Iterator[Any]:
     _prepare_worker()
     stats = ReadStats()
     try:
-        yield from (
-            item for item in unit.run(stats, *inputs)
-        )  # Ray sends to its generators, which a plain iterator refuses
+        # Ray sends to its generators, which a plain iterator refuses.
+        yield from (item for item in unit.run(stats, *inputs))
     except IcewakeError as error:
         yield error
     else:
@@ -74,94 +65,10 @@ def as_task(function: Callable[..., Any]) -> Any:
     return ray.remote(function)
 
 
-@cache
-def _own_ray() -> local.LocalRay:
-    started = local.LocalRay()
-    atexit.register(started.stop)
-    return started
-
-
-def _host_and_port(address: str) -> tuple[str, int]:
-    try:
-        parts = urlsplit(address if "://" in address else f"//{address}")
-        if parts.hostname and parts.port and not parts.scheme:
-            return parts.hostname, parts.port
-    except ValueError:
-        pass
-    raise RayUnavailableError("the address must be 'local', or the host:port of a cluster's head")
-
-
-def _probe(address: str) -> None:
-    """Ray's own calls block, or end the process, when the head is gone."""
-    try:
-        socket.create_connection(_host_and_port(address), _PROBE_SECONDS).close()
-    except OSError as error:
-        raise RayUnavailableError(f"no connection: {error.strerror or error}") from None
-
-
-class _Attachment:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._address: str | None = None
-        self._attaching: Future[None] | None = None
-        self._failure: tuple[float, str] = (0, "")
-
-    def ensure(self, address: str, token: str | None) -> str:
-        with self._lock:
-            if address == "local":
-                address, token = _own_ray().address, _own_ray().token
-            try:
-                _probe(address)
-            except RayUnavailableError:
-                self.forget(address)
-                raise
-            if address != self._address:
-                self._attach(address, token)
-                self._address = address
-            return address
-
-    def forget(self, address: str) -> None:
-        """A head that has restarted must be attached to anew."""
-        if address == self._address:
-            self._address = None
-
-    def _attach(self, address: str, token: str | None) -> None:
-        if time.monotonic() < self._failure[0] or (self._attaching and not self._attaching.done()):
-            raise RayUnavailableError(self._failure[1])
-        os.environ.update(local.QUIET | (local.token_environment(token) if token else {}))
-        if _host_and_port(address)[0] in ("127.0.0.1", "localhost", "::1"):
-            os.environ.update(local.LOOPBACK)
-        # By default a driver ends its whole process once the head has been gone for a minute.
-        os.environ.setdefault("RAY_gcs_rpc_server_reconnect_timeout_s", str(10**8))
-        attaching = self._attaching = Future()
-        threading.Thread(target=_initialise, args=(address, attaching), name="icewake-ray", daemon=True).start()
-        try:
-            attaching.result(_ATTACH_SECONDS)
-        except Exception as error:
-            reason = redact(str(error)).strip().partition("\n")[0] or "no answer"
-            self._failure = (time.monotonic() + _REST_SECONDS, reason)
-            raise RayUnavailableError(reason) from None
-
-
-def _initialise(address: str, outcome: Future[None]) -> None:
-    try:
-        import ray
-
-        if ray.is_initialized():
-            ray.shutdown()
-        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
-        outcome.set_result(None)
-    except Exception as error:
-        outcome.set_exception(error)
-
-
-_attachment = _Attachment()
-
-
 @contextmanager
 def attached(address: str, token: str | None, halt: Halt) -> Iterator["Cluster"]:
     """Whatever goes wrong with Ray inside becomes a RayUnavailableError."""
-    address = _attachment.ensure(address, token)
+    address = attachment.ensure(address, token)
     import ray
 
     cluster = None
@@ -171,7 +78,7 @@ def attached(address: str, token: str | None, halt: Halt) -> Iterator["Cluster"]
     except (RayUnavailableError, ray.exceptions.RayError, ray.exceptions.RpcError) as error:
         cluster = None
         if not isinstance(error, ray.exceptions.RayTaskError):
-            _attachment.forget(address)
+            attachment.forget(address)
         raise RayUnavailableError(redact(str(error)).strip().rpartition("\n")[2]) from None
     finally:
         for task in cluster.running if cluster else ():
@@ -189,13 +96,13 @@ class Cluster:
             raise RayUnavailableError("the cluster has no CPUs")
 
     def _wait(self) -> None:
-        while not self._ray.wait([self.running[0]], timeout=_PROBE_SECONDS, fetch_local=False)[0]:
-            _probe(self._address)
+        while not self._ray.wait([self.running[0]], timeout=PROBE_SECONDS, fetch_local=False)[0]:
+            probe(self._address)
             self._halt.check()
         self._halt.check()
 
     def get(self, reference: Any) -> Any:
-        _probe(self._address)
+        probe(self._address)
         if isinstance(item := self._ray.get(reference), IcewakeError):
             raise item
         # A copy: Ray may end a process that still holds one of its objects when their node goes down.
@@ -222,7 +129,6 @@ class Cluster:
         """In order. `unfinished` holds the jobs that have been taken and have no result yet."""
 
         def finish() -> tuple[T | IcewakeError, ReadStats]:
-            self._wait()
             result, stats, created = self._ray.get(self.running.popleft())
             for path in created:
                 on_create(path)
@@ -235,12 +141,17 @@ class Cluster:
                     self.running.append(as_task(_run_job).remote(job))
                 if not self.running:
                     return
+                self._wait()
                 result, stats = finish()
                 if isinstance(result, IcewakeError):
                     raise result
                 unfinished.popleft()
                 yield result, stats
-        except IcewakeError:
-            while self.running:  # their files must be known, to be deleted
+        except (IcewakeError, KeyboardInterrupt):
+            # Their files must be known, to be deleted. A job that takes longer is cancelled, and leaves its own.
+            tasks = list(self.running)
+            ended = self._ray.wait(tasks, num_returns=len(tasks), timeout=_WIND_DOWN_SECONDS)[0] if tasks else []
+            self.running = deque([*ended, *(task for task in tasks if task not in ended)])
+            for _ in ended:
                 finish()
             raise

@@ -22,7 +22,7 @@ _OTHER_FORMATS = [
     *("%m/%d/%Y", "%d-%b-%Y", "%m/%d/%Y %H:%M:%S", "%Y-%m-%d %H", "%Y-%m-%dT%H", "%Y-%m-%d %I:%M:%S %p"),
     *("%a, %d %b %Y %H:%M:%S", "%a, %d %b %Y %H:%M:%S.%f", "%a, %d %b %Y %I:%M:%S %p"),
 ]
-_ELEMENTS = {
+ELEMENTS = {
     "YYYY": "%Y",
     "UUUU": "%Y",
     "YY": "%y",
@@ -40,7 +40,7 @@ _ELEMENTS = {
     "SS": "%S",
 }
 _OFFSETS = {"TZH:TZM": "{0}{1:02d}:{2:02d}", "TZHTZM": "{0}{1:02d}{2:02d}", "TZH": "{0}{1:02d}"}
-_PIECE = re.compile(rf'"[^"]*"|FF\d?|{"|".join([*_OFFSETS, *_ELEMENTS])}|.', re.IGNORECASE | re.DOTALL)
+_PIECE = re.compile(rf'"[^"]*"|FF\d?|{"|".join([*_OFFSETS, *ELEMENTS])}|.', re.IGNORECASE | re.DOTALL)
 
 FROM_EPOCH = Macro(
     "from_epoch(x, scale)",
@@ -115,7 +115,7 @@ def _directive(piece: str) -> str:
     if piece.upper().startswith("FF"):
         return "%n"
     literal = piece[1:-1] if len(piece) > 1 and piece.startswith('"') else piece
-    return _ELEMENTS.get(piece.upper()) or literal.replace("%", "%%")
+    return ELEMENTS.get(piece.upper()) or literal.replace("%", "%%")
 
 
 def default_text(node: exp.Expr, kind: Kind) -> exp.Expr:
