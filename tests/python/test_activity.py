@@ -6,7 +6,7 @@ import icewake
 from icewake.cli.processes import free_port
 
 
-@pytest.mark.parametrize(("files", "units"), [(1, 1), (70, 3)])
+@pytest.mark.parametrize(("files", "units"), [(1, 1), (70, 2)])
 def test_every_unit_is_counted_once_even_when_ray_is_given_up(home, files, units):
     seen = []
     with icewake.connect(home, ray_address=f"127.0.0.1:{free_port()}", ray_min_bytes=0) as session:

@@ -108,7 +108,8 @@ class Sandbox:
 
     def run(self, tree: exp.Expr, prepare: Callable[["Sandbox", exp.Expr], None] | None = None) -> Answer:
         """Translates the tree in place. `prepare` may then change it."""
-        dialect.translate(tree, self._describe)
+        with _translating():
+            dialect.translate(tree, self._describe)
         if prepare:
             with self._translated(tree):
                 self._bind(_sql_of(tree))  # so that a mistake is found before any work is done
@@ -198,10 +199,20 @@ class Sandbox:
 
 
 def _sql_of(tree: exp.Expr) -> str:
-    try:
+    with _translating():
         return tree.sql("duckdb", identify=True, unsupported_level=ErrorLevel.RAISE)
+
+
+@contextmanager
+def _translating() -> Iterator[None]:
+    try:
+        yield
     except sqlglot_errors.UnsupportedError as error:
-        raise UnsupportedError(f"{str(error).replace(' in DuckDB', '').rstrip('.')}.") from None
+        first = str(error).partition("\n")[0]
+        raise UnsupportedError(f"{first.replace(' in DuckDB', '').rstrip('.')}.") from None
+    except (sqlglot_errors.ParseError, AttributeError, IndexError) as error:
+        # sqlglot's parser lets some calls through that lack an argument.
+        raise SqlError("A function has the wrong arguments.") from error
 
 
 def reason_of(error: Exception) -> str:
