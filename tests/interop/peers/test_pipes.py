@@ -44,7 +44,7 @@ def test_a_local_table_with_credentials_from_the_environment(home, s3, inbox, mo
         with pytest.raises(icewake.AccessError):
             session.sql("CREATE TABLE target (id INT); COPY INTO target FROM ?", [inbox.url])
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3.password)
-        with pytest.raises(icewake.IcewakeError, match="absent"):
+        with pytest.raises(icewake.NotFoundError, match="no bucket absent"):
             session.sql("COPY INTO target FROM 's3://absent/inbox'")
         session.sql("COPY INTO target FROM ?", [inbox.url])
         assert ids(session) == [1]

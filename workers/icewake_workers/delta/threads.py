@@ -74,11 +74,13 @@ class _Job:
 def run_on_threads(
     units: Sequence[Unit], on_end: Callable[[ReadStats], None], width: int, memory: int
 ) -> Generator[pa.RecordBatch, None, None]:
-    waiting, enough = iter(units), len(units) >= min(width, pa.cpu_count())
+    # The last units have too little company to fill the cores.
+    waiting = ((unit, len(units) - place >= min(width, pa.cpu_count())) for place, unit in enumerate(units))
     jobs: deque[_Job] = deque()
     try:
         while True:
-            jobs.extend(_Job(unit, memory // width, enough) for unit in itertools.islice(waiting, width - len(jobs)))
+            starting = itertools.islice(waiting, width - len(jobs))
+            jobs.extend(_Job(unit, memory // width, enough) for unit, enough in starting)
             if not jobs:
                 return
             yield from jobs[0]

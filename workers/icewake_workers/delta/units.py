@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 UNIT_BYTES = 32 * 2**20
 UNIT_FILES = 64
+_BUNDLE_BYTES = 8 * 2**20  # any more, and the last units leave cores idle
 # One request for all of a file this small costs less than one for its footer and one for some columns.
 SMALL_FILE_BYTES = 2**20
 _SMALL_BATCH_BYTES = 2**20
@@ -103,7 +104,7 @@ def _bundles(slices: Iterable[Slice]) -> Iterator[tuple[Slice, ...]]:
     bundle: list[Slice] = []
     size = 0
     for piece in slices:
-        if bundle and (len(bundle) == UNIT_FILES or size + piece.size > UNIT_BYTES):
+        if bundle and (len(bundle) == UNIT_FILES or size + piece.size > _BUNDLE_BYTES):
             yield tuple(bundle)
             bundle, size = [], 0
         bundle.append(piece)

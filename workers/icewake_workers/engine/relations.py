@@ -10,7 +10,7 @@ from icewake_workers.delta.changes import Changes
 from icewake_workers.delta.executor import Executor
 from icewake_workers.delta.units import SMALL_FILE_BYTES, ReadUnit, cut
 from icewake_workers.engine.sandbox import INTERNAL
-from icewake_workers.lake.arrow import arrow_schema
+from icewake_workers.lake.arrow import arrow_schema, filtered, is_among
 from icewake_workers.lake.files import FileSource, ReadStats
 from icewake_workers.lake.filters import Condition
 from icewake_workers.lake.scan import Slice, fetching_ahead, plan_scan, read_slice
@@ -60,13 +60,16 @@ class _AddressedUnit:
 
     def run(self, stats: ReadStats) -> Batches:
         unit = self._unit
+        listed = next((it for it in unit.conditions if it.whole_numbers is not None), None)
         with fetching_ahead(unit.source, unit.slices, SMALL_FILE_BYTES) as source:
             for piece in unit.slices:
                 for rows in read_slice(source, piece, unit.fields, stats, unit.conditions, unit.share):
-                    addresses = pa.array(rows.positions() + (self._numbers[piece] << POSITION_BITS))
-                    yield pa.record_batch(
-                        [*rows.batch.columns, addresses], names=[*rows.batch.schema.names, ROW_ADDRESS]
-                    )
+                    batch, positions = rows.batch, rows.positions()
+                    if listed and listed.field.name in batch.schema.names:  # far cheaper here than in the join
+                        kept = is_among([batch[listed.field.name].cast(pa.int64())], listed.whole_numbers)
+                        batch, positions = filtered(batch, kept), positions[kept]
+                    addresses = pa.array(positions + (self._numbers[piece] << POSITION_BITS))
+                    yield pa.record_batch([*batch.columns, addresses], names=[*batch.schema.names, ROW_ADDRESS])
 
 
 class TargetScan(Relation):

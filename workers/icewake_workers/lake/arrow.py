@@ -15,6 +15,8 @@ from pyiceberg.types import IcebergType, ListType, MapType, NestedField, StructT
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 
+_SPARSENESS_BITS = 4
+
 
 def arrow_type(kind: IcebergType) -> pa.DataType:
     """Everything may be NULL: a required column is absent from the rows written before it was added."""
@@ -99,6 +101,20 @@ def slots_of(numbers: Indices, bits: int) -> Indices:
     mixed = numbers.astype(np.int64, copy=False).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed >>= np.uint64(64 - bits)
     return mixed.view(np.int64)
+
+
+def is_among(keys: list[pa.Array], wanted: pa.Array) -> Mask:
+    """For each row of some arrays. NULL equals NULL."""
+    every = pa.chunked_array(keys)
+    if not pa.types.is_integer(wanted.type) or wanted.null_count or every.null_count:
+        return to_mask(pc.is_in(every, wanted, skip_nulls=False).combine_chunks())
+    # A sparse table of flags rules out most rows, at a fraction of what Arrow's hash table costs for each.
+    bits = len(wanted).bit_length() + _SPARSENESS_BITS
+    flags = np.zeros(2**bits, np.bool_)
+    flags[slots_of(wanted.to_numpy(), bits)] = True
+    found: Mask = np.concatenate([flags.take(slots_of(part.to_numpy(), bits)) for part in keys])
+    found[found] = to_mask(pc.is_in(every.filter(found), wanted).combine_chunks())
+    return found
 
 
 def path_to(fields: Iterable[NestedField], field_id: int) -> list[str]:

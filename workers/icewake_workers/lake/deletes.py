@@ -15,7 +15,7 @@ from pyroaring import BitMap64
 
 from icewake_shared.errors import StorageError
 from icewake_workers.lake import values
-from icewake_workers.lake.arrow import Indices, Mask, as_integers, slots_of, to_mask
+from icewake_workers.lake.arrow import Indices, Mask, as_integers, is_among
 from icewake_workers.lake.bounds import Bounds
 from icewake_workers.lake.cache import SizedCache
 from icewake_workers.lake.files import FileSource, OpenFile, ReadStats
@@ -26,7 +26,6 @@ _VECTOR_MAGIC = b"\xd1\xd3\x39\x64"
 _CACHED_BYTES = 128 * 2**20
 _OVERHEAD_BYTES = 512
 _KEY_BYTES_AT_ONCE = 16 * 2**20
-_SPARSENESS_BITS = 4
 _NO_POSITIONS = np.empty(0, np.int64)
 
 # One delete file often covers many data files.
@@ -109,7 +108,7 @@ class _DeletedKeys:
         for deleted in self._candidates([file.bounds(group, field) for field in self._fields]):
             if keys is None:
                 keys = [_key_of(batch) for batch in file.read(group, self._fields)]
-            mask |= _is_among(keys, _key_of(deleted))
+            mask |= is_among(keys, _key_of(deleted))
 
     def _candidates(self, known: Sequence[Bounds]) -> Iterator[pa.RecordBatch]:
         """In pieces of bounded size: an upserting writer leaves about one deleted key for each row of the table."""
@@ -132,19 +131,6 @@ class _DeletedKeys:
     def _read(self, delete: LiveFile) -> list[pa.RecordBatch]:
         with self._source.open(delete, self._stats) as file:
             return [batch for group in file.groups for batch in file.read(group, self._fields)]
-
-
-def _is_among(keys: list[pa.Array], deleted: pa.Array) -> Mask:
-    every = pa.chunked_array(keys)
-    if not pa.types.is_integer(deleted.type) or deleted.null_count or every.null_count:
-        return to_mask(pc.is_in(every, deleted, skip_nulls=False).combine_chunks())
-    # A sparse table of flags rules out most rows, at a fraction of what Arrow's hash table costs for each.
-    bits = len(deleted).bit_length() + _SPARSENESS_BITS
-    flags = np.zeros(2**bits, np.bool_)
-    flags[slots_of(deleted.to_numpy(), bits)] = True
-    found: Mask = np.concatenate([flags.take(slots_of(part.to_numpy(), bits)) for part in keys])
-    found[found] = to_mask(pc.is_in(every.filter(found), deleted).combine_chunks())
-    return found
 
 
 def _within(rows: pa.RecordBatch, index: int, known: Bounds) -> pa.RecordBatch:

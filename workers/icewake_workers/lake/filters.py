@@ -1,4 +1,4 @@
-"""Filters that prune manifests, files and row groups. They never remove single rows: the query still does that."""
+"""Filters that prune manifests, files and row groups. The query still tests each row."""
 
 import bisect
 from collections.abc import Callable, Iterable
@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+import pyarrow as pa
 from pyiceberg import expressions as ie
 from pyiceberg.exceptions import ValidationError
 from pyiceberg.expressions import visitors
 from pyiceberg.manifest import ManifestFile
 from pyiceberg.schema import Schema
-from pyiceberg.types import DoubleType, FloatType, NestedField
+from pyiceberg.types import DoubleType, FloatType, IntegerType, LongType, NestedField
 
 from icewake_workers.lake import bounds
 from icewake_workers.lake.bounds import Bounds
@@ -44,6 +45,13 @@ class Condition:
     @cached_property
     def _ordered(self) -> list[Any]:
         return sorted(map(bounds.orderable, self.values))
+
+    @cached_property
+    def whole_numbers(self) -> pa.Array | None:
+        """The values, if this is a list of integers, which is cheap to test row by row."""
+        is_whole = self.operator == "in" and isinstance(self.field.field_type, IntegerType | LongType)
+        fits = is_whole and all(type(value) is int and abs(value) < 2**63 for value in self.values)
+        return pa.array(self.values, pa.int64()) if fits else None
 
     def may_hold(self, known: Bounds) -> bool:
         if self.operator == "null":

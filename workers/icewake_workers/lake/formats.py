@@ -127,7 +127,7 @@ class ParquetFile:
             (ours.total_compressed_size, ours.compression) == (theirs.total_compressed_size, theirs.compression)
             for ours, theirs in pairs
         )
-        return alike and all(self._bytes(ours) == other._bytes(theirs) for ours, theirs in pairs)
+        return alike and all(self._bytes(ours).equals(other._bytes(theirs)) for ours, theirs in pairs)
 
     def has_same_layout(self, other: "ParquetFile") -> bool:
         same_schema = self._file.schema.equals(other._file.schema) and all(
@@ -138,12 +138,15 @@ class ParquetFile:
     def _chunks(self, group: RowGroup, column: int) -> list[Any]:
         return [self._row_groups[group.number].column(leaf) for leaf in self._leaves[column]]
 
-    def _bytes(self, chunk: Any) -> bytes:
+    def _bytes(self, chunk: Any) -> pa.Buffer:
         start = chunk.data_page_offset
         if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
             start = chunk.dictionary_page_offset
         self._handle.seek(start)
-        return bytes(self._handle.read(chunk.total_compressed_size))
+        # Arrow reuses its memory, where Python would ask the system for more.
+        if isinstance(self._handle, pa.NativeFile):
+            return self._handle.read_buffer(chunk.total_compressed_size)
+        return pa.py_buffer(self._handle.read(chunk.total_compressed_size))
 
     def _batch_rows(self, group: RowGroup) -> int:
         encoded = self._row_groups[group.number].total_byte_size // max(group.rows, 1)

@@ -96,8 +96,12 @@ def _file_at(place: Place, path: str, name: str) -> Landed | None:
 
 
 def _in_bucket(place: Place) -> Iterator[Landed]:
-    selector = fs.FileSelector(place.path, recursive=True, allow_not_found="/" in place.path)
-    for info in place.storage.retrying(place.location, lambda: place.files.get_file_info(selector), "list"):
+    selector, bucket = fs.FileSelector(place.path, recursive=True, allow_not_found=True), place.path.partition("/")[0]
+    listed = place.storage.retrying(place.location, lambda: place.files.get_file_info(selector), "list")
+    with suppress(OSError):  # a key that may list one folder need not be let near the bucket itself
+        if not listed and place.files.get_file_info(bucket).type == fs.FileType.NotFound:
+            raise NotFoundError(f"There is no bucket {bucket}. Check the name, and the endpoint and region.")
+    for info in listed:
         name = info.path[len(place.path) :].lstrip("/")
         if info.is_file and not _PASSED_OVER.search(name):
             yield _remote(place, info, name)
