@@ -1,6 +1,7 @@
 """Warm Ray against threads, and two Ray workers against one."""
 
 import os
+import secrets
 from collections.abc import Iterator
 
 import icewake
@@ -8,6 +9,8 @@ from benchmarks import tables, writes
 from benchmarks.deltas import edited_base, except_all, shuffled_base
 from benchmarks.harness import Bench, Row, at_most, faster, require_same
 from icewake_workers.delta.on_ray.local import LocalRay
+
+_TOKEN = secrets.token_hex(32)  # a process keeps the first token that it uses
 
 
 def on_ray(bench: Bench) -> Iterator[Row]:
@@ -30,7 +33,7 @@ def on_ray(bench: Bench) -> Iterator[Row]:
             require_same(name, result.to_arrow(), expected)
 
     def race(cpus: int, with_threads: bool) -> dict[str, dict[str, float]]:
-        ray = LocalRay(cpus)
+        ray = LocalRay(cpus, _TOKEN)
         try:
             with icewake.connect(
                 bench.home, ray_address=ray.address, ray_token=ray.token, ray_min_bytes=10**7

@@ -109,7 +109,7 @@ class Executor:
                         # A bucket is given out whole or not at all, so that it is clear what is left if Ray fails.
                         yield from _spooled(itertools.takewhile(_is_batch, items), self.memory // 8)
                         done += 1
-                    deque(items, maxlen=0)  # or the last task would be cancelled, and Ray would keep its inputs
+                    deque(items, maxlen=0)  # so that the last task ends, and is not cancelled
                     return
         batches: Iterable[pa.RecordBatch] = self.run_locally(units) if few is None else few
         if done:

@@ -29,8 +29,8 @@ def token_environment(token: str) -> dict[str, str]:
 class LocalRay:
     """It stops by itself when this process ends, however that happens."""
 
-    def __init__(self, cpus: int | None = None) -> None:
-        self.token = secrets.token_hex(32)
+    def __init__(self, cpus: int | None = None, token: str | None = None) -> None:
+        self.token = token or secrets.token_hex(32)
         # Ray's socket paths lie below this folder and are limited to about 100 bytes, so a long TMPDIR will not do.
         short = len(tempfile.gettempdir()) <= 20
         folder = Path(tempfile.mkdtemp(prefix="iw-", dir=None if short else "/tmp"))
