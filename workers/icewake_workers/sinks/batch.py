@@ -67,6 +67,11 @@ class Batch:
         return _ending_with(self.sink, chunks)
 
 
+def leading_within(sizes: NDArray[np.int64], limit: int) -> int:
+    """How many sizes come before the first that is over the limit."""
+    return int(np.append(sizes > limit, True).argmax())
+
+
 def is_truncate(chunk: Chunk) -> bool:
     return bool(chunk.rows["op"][0].as_py() == TRUNCATE)
 

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field
 from icewake_shared.errors import ConfigError
 from icewake_workers.feed.changes import DELETE
 from icewake_workers.feed.window import Chunk
-from icewake_workers.sinks.batch import Batch, is_truncate
+from icewake_workers.sinks.batch import Batch, is_truncate, leading_within
 from icewake_workers.sinks.ids import change_ids
 from icewake_workers.sinks.receiver import TABLE, DeliveryError, Receiver, ServerSettings, TooLargeError, route
 from icewake_workers.sinks.secret import Secret
@@ -111,7 +111,7 @@ class Kafka(Receiver[KafkaSettings]):
         if batch.sizes.max() * 2 <= room:  # a key is no larger than its value
             return len(batch)
         keys = np.concatenate([pc.binary_length(_keys(batch, chunk)).to_numpy() for chunk in batch.chunks])
-        return int(np.append(batch.sizes + keys > room, True).argmax())
+        return leading_within(batch.sizes + keys, room)
 
     def send(self, batch: Batch) -> None:
         from confluent_kafka import KafkaException

@@ -8,11 +8,10 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any
 
-import numpy as np
 import pyarrow as pa
 from pydantic import AfterValidator
 
-from icewake_workers.sinks.batch import Batch
+from icewake_workers.sinks.batch import Batch, leading_within
 from icewake_workers.sinks.ids import change_ids
 from icewake_workers.sinks.receiver import (
     TABLE,
@@ -72,7 +71,7 @@ class Nats(Receiver[NatsSettings]):
 
     def fitting(self, batch: Batch) -> int:
         self._connection = self._connection or self._run(self._connect())
-        return int(np.append(batch.sizes + _HEADER_BYTES > self._connection.max_payload, True).argmax())
+        return leading_within(batch.sizes + _HEADER_BYTES, self._connection.max_payload)
 
     def send(self, batch: Batch) -> None:
         if self.fitting(batch) < len(batch):
