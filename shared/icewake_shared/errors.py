@@ -99,6 +99,18 @@ class AccessError(IcewakeError):
     code = "access"
 
 
+class UnauthenticatedError(AccessError):
+    """The token is missing, unknown, expired or revoked."""
+
+    code = "unauthenticated"
+
+
+class QuotaError(IcewakeError):
+    """A tenant has reached one of the limits that the operator set for it."""
+
+    code = "quota"
+
+
 class TaskFailedError(IcewakeError):
     """A run that `EXECUTE TASK` waited for has failed. `runs` holds a row for each run of the graph."""
 

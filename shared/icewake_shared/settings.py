@@ -6,12 +6,13 @@ import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError, field_validator
 
 from icewake_shared import local_cluster
 from icewake_shared.errors import ConfigError
+from icewake_shared.model.tenant import DEFAULT_TENANT, TENANT_PATTERN, TENANT_RULE
 from icewake_shared.text import decode
 
 DEFAULT_HOME = ".icewake"
@@ -38,7 +39,12 @@ class Settings(BaseModel):
     memory_limit: ByteSize = ByteSize(2 * 10**9)
     lease_seconds: float = Field(30, gt=0, le=86_400)
     poll_seconds: float = Field(0.25, gt=0, le=3_600)
-    tenant: str = Field("default", pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")
+    tenant: str = Field(DEFAULT_TENANT, pattern=TENANT_PATTERN)
+    url: str | None = None
+    token: str | None = Field(None, repr=False)
+    query_slots: int = Field(8, ge=1, le=1024)
+    query_seconds: float = Field(3_600, gt=0, le=7 * 86_400)
+    log_format: Literal["text", "json"] = "text"
 
     @field_validator("ray_min_bytes", "memory_limit", mode="before")
     @classmethod
@@ -47,7 +53,7 @@ class Settings(BaseModel):
             raise ValueError("give a size with its unit, as in 2GB or 1.5GB")
         return size
 
-    @field_validator("lease_seconds", "poll_seconds", mode="before")
+    @field_validator("lease_seconds", "poll_seconds", "query_seconds", mode="before")
     @classmethod
     def _is_no_boolean(cls, seconds: object) -> object:
         if isinstance(seconds, bool):
@@ -155,5 +161,5 @@ def _validate(given: _Given) -> Settings:
         if problem["type"].startswith("byte_size"):
             reason = "give a size with its unit, as in 2GB"
         elif name == "tenant":
-            reason = "a tenant is up to 63 lower-case letters, digits, _ and -, and starts with a letter or digit"
+            reason = TENANT_RULE
         raise ConfigError(f"Cannot use {given[name][1]}: {reason[0].lower()}{reason[1:]}.") from None

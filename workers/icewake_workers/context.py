@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from icewake_shared.errors import AlreadyExistsError, NotFoundError, SqlError
+from icewake_shared.model.access import OPERATOR, Caller
 from icewake_shared.model.claim import Step
 from icewake_shared.model.feed import Feed
 from icewake_shared.model.record import NamedRecord
@@ -15,6 +16,7 @@ from icewake_shared.state.location import NAMED
 from icewake_shared.state.records import Transaction
 from icewake_workers.delta.executor import Executor
 from icewake_workers.lake.table import LakeTable
+from icewake_workers.rights import Rights
 from icewake_workers.runtime import Runtime
 
 T = TypeVar("T")
@@ -40,9 +42,16 @@ def schema_of(name: ObjectName) -> Schema:
 
 class Context:
     def __init__(
-        self, runtime: Runtime, schema: Schema = PUBLIC, step: Step | None = None, drive: GraphDriver | None = None
+        self,
+        runtime: Runtime,
+        schema: Schema = PUBLIC,
+        step: Step | None = None,
+        drive: GraphDriver | None = None,
+        caller: Caller = OPERATOR,
     ) -> None:
         self.runtime = runtime
+        self.caller = caller
+        self.rights = Rights(runtime, caller)
         self.settings = runtime.settings
         self.state = runtime.state
         self.catalogs = runtime.catalogs
@@ -59,7 +68,7 @@ class Context:
 
     def beside(self, schema: Schema, step: Step | None = None) -> "Context":
         """For another statement of the same body. It sees the tables anew."""
-        other = Context(self.runtime, schema, step, self.drive)
+        other = Context(self.runtime, schema, step, self.drive, self.caller)
         other.executor, other.inherited, other.ranges = self.executor, self.inherited, self.ranges
         return other
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from icewake_shared.errors import ConflictError, IcewakeError, StateError, TimeLimitError, redact
+from icewake_shared.model.access import Caller
 from icewake_shared.model.claim import Claim, Step
 from icewake_shared.model.run import Outcome, Run, RunState
 from icewake_shared.state import runs
@@ -43,7 +44,7 @@ def execute_run(runtime: Runtime, run_id: str) -> None:
     run = state.transact(lambda tx: runs.take(tx, run_id, process_name(), lease))
     if run is None:
         return
-    context = Context(runtime, schema_of(run.task.name))
+    context = Context(runtime, schema_of(run.task.name), caller=Caller.running(run.task))
     with (
         keep_alive(lambda: state.transact(lambda tx: runs.renew(tx, run, lease)), lease),
         in_background("icewake-watch", partial(_watch, runtime, run, context.executor.halt)),

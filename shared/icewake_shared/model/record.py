@@ -4,7 +4,7 @@ import json
 import uuid
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from icewake_shared.errors import StateError
 from icewake_shared.names import ObjectName
@@ -68,6 +68,7 @@ class NamedRecord(Record):
     name: ObjectName
     comment: str | None = None
     created_on: float
+    owner: str | None = Field(None, exclude_if=lambda owner: owner is None)  # a role, or else the operator
 
     @property
     def key(self) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from icewake_shared.errors import ConfigError, redact
+from icewake_shared.model.access import AuditEntry, Role
 from icewake_shared.model.claim import Claim
 from icewake_shared.model.feed import Feed, Tag
 from icewake_shared.model.graph import FailedGraph, Join, Lane, Member
@@ -15,6 +16,7 @@ from icewake_shared.model.run import GraphRun, Run
 from icewake_shared.model.sink import Sink
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task, TaskEdits, Warehouse
+from icewake_shared.model.tenant import Tenant, Token
 from icewake_shared.settings import Settings
 from icewake_shared.state.records import Seal, State, Transaction, key_prefix
 from icewake_shared.state.sqlite import SqliteStore
@@ -34,6 +36,10 @@ _MOVABLE: tuple[type[Record], ...] = (
     Join,
     FailedGraph,
     Lane,
+    Role,
+    AuditEntry,
+    Tenant,
+    Token,
 )
 
 

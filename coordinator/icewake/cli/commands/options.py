@@ -1,0 +1,52 @@
+"""The flags that commands share."""
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from icewake_shared.settings import Settings
+
+DEFAULT_PORT = 8480
+_SETTINGS = {
+    "home": "The folder for state, settings and the default catalog.  [default: ./.icewake]",
+    "catalog": "A catalog named in .pyiceberg.yaml.",
+    "redis-url": "Keep state in this Redis, and run tasks on Celery workers.",
+    "ray-address": "host:port of a Ray cluster for large deltas, or 'local'.",
+}
+port_option = click.option(
+    "--port", type=click.IntRange(0, 65535), help=f"Serve metrics here.  [default: {DEFAULT_PORT}, or any free port]"
+)
+
+
+def with_settings(command: Callable[..., Any]) -> Callable[..., Any]:
+    """These flags may stand before the command's name or after it."""
+
+    def remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
+        if value is not None:
+            context.meta.setdefault("flags", {})[option.name] = value
+
+    for name, text in reversed(_SETTINGS.items()):
+        command = click.option(f"--{name}", help=text, expose_value=False, callback=remember)(command)
+    return command
+
+
+def given_flags() -> dict[str, Any]:
+    return dict(click.get_current_context().meta.get("flags", {}))
+
+
+def given_settings() -> "Settings":
+    """Call this before importing the session: pyiceberg reads its file on import, and quotes it if it is malformed."""
+    from icewake_shared.settings import load_settings
+    from icewake_workers.lake.configuration import read_configuration
+
+    read_configuration()
+    return load_settings(**given_flags())
+
+
+def log_as_a_service() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
+    for package in ("icewake", "icewake_workers", "icewake_shared"):
+        logging.getLogger(package).setLevel(logging.INFO)

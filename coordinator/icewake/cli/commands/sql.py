@@ -1,0 +1,63 @@
+"""Running SQL, and looking at tasks."""
+
+import sys
+from typing import BinaryIO
+
+import click
+
+from icewake.cli import STYLES
+from icewake.cli.commands.options import (
+    given_settings,
+    with_settings,
+)
+
+_INTERRUPTED = 130  # as shells report Ctrl-C
+
+
+@click.command()
+@click.option("-q", "--query", help="The SQL to run.")
+@click.option("-f", "--file", type=click.File("rb"), help="A script to run.")
+@click.option("--format", "style", type=click.Choice(STYLES), default="table", show_default=True)
+@with_settings
+def sql(query: str | None, file: BinaryIO | None, style: str) -> None:
+    """Run SQL from -q, -f or standard input. On a terminal, open a shell.
+
+    Tables are shown for every statement. The other formats give the last statement's rows.
+    """
+    if query is not None and file is not None:
+        raise click.UsageError("Give -q or -f, not both.")
+    settings = given_settings()
+    from icewake.cli import scripts
+    from icewake.session import Session
+    from icewake_shared.text import from_argument
+
+    with Session(settings) as session:
+        if query is None and file is None and sys.stdin.isatty():
+            from icewake.cli.shell.loop import Shell
+
+            Shell(session, settings.home, style).run()
+            return
+        script = scripts.read(file or sys.stdin.buffer) if query is None else from_argument(query)
+        try:
+            scripts.run(session, script, style, show_each=style == "table")
+        except KeyboardInterrupt:
+            click.echo(f"\n{scripts.CANCELLED}", err=True)
+            sys.exit(_INTERRUPTED)
+
+
+@click.group()
+def task() -> None:
+    """Look at tasks."""
+
+
+@task.command()
+@click.argument("name", required=False)
+@with_settings
+def graph(name: str | None) -> None:
+    """Draw every task graph as a tree, or the graph that the task NAME is in."""
+    settings = given_settings()
+    from icewake.cli.task_graph import show_graphs
+    from icewake.session import Session
+
+    with Session(settings) as session:
+        show_graphs(session, name)

@@ -1,0 +1,66 @@
+"""What the operator sets up: tenants, and the tokens that let people in. No tenant's SQL reaches these."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from icewake_shared.model.record import Frozen, Record
+
+DEFAULT_TENANT = "default"
+TENANT_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,62}$"
+TENANT_RULE = "a tenant is up to 63 lower-case letters, digits, _ and -, and starts with a letter or digit"
+
+
+class Quotas(Frozen):
+    """None is no limit."""
+
+    runs: int | None = None  # executing at one time
+    memory: int | None = None  # bytes for one statement
+    objects: int | None = None
+    requests: int | None = None  # a second, to one API process
+
+
+class Tenant(Record):
+    """A tenant that the operator has not registered is one with only its name, and `isolated` false."""
+
+    kind = "tenant"
+
+    name: str
+    created_on: float = 0
+    isolated: bool = False  # it has catalogs of its own, and the lists below bind the operator's SQL in it too
+    catalogs: tuple[str, ...] = ()  # named in .pyiceberg.yaml, its default first; with none, one is made for it
+    paths: tuple[str, ...] = ()  # folders and object store prefixes
+    hosts: tuple[str, ...] = ()  # host or host:port
+    secrets: tuple[str, ...] = ()  # names of variables, and paths of files or folders
+    quotas: Quotas = Quotas()
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+
+class Token(Record):
+    """Stored under its id, which is the start of the token and no secret."""
+
+    kind = "token"
+    PREFIX: ClassVar[str] = "iw_"
+
+    id: str
+    digest: str = Field(repr=False)
+    tenant: str
+    role: str
+    name: str | None = None
+    created_on: float
+    expires_at: float | None = None
+    revoked_at: float | None = None
+
+    @property
+    def key(self) -> str:
+        return self.id
+
+    @staticmethod
+    def of_tenant(tenant: str) -> str:
+        return f"of:{tenant}"
+
+    def indexes(self) -> dict[str, float]:
+        return {self.of_tenant(self.tenant): self.created_on}
