@@ -11,6 +11,17 @@ class Fleet:
         self._runtimes = runtimes
         self._schedulers: dict[str, Scheduler] = {}
         self._lock = threading.Lock()
+        self._ended = False
+
+    @property
+    def is_alive(self) -> bool:
+        """False once `serve` has ended. It asks no store."""
+        return not self._ended
+
+    @property
+    def leads(self) -> bool:
+        """Whether this process schedules now, and does not merely stand by. It asks no store."""
+        return not self._ended
 
     def scheduler(self, runtime: Runtime) -> Scheduler:
         """The one that carries a tenant's EXECUTE TASK along. Do not close it."""
@@ -20,7 +31,10 @@ class Fleet:
             return self._schedulers[runtime.tenant.name]
 
     def serve(self, stop: threading.Event) -> None:
-        self.scheduler(self._runtimes.get(self._runtimes.settings.tenant)).serve(stop)
+        try:
+            self.scheduler(self._runtimes.get(self._runtimes.settings.tenant)).serve(stop)
+        finally:
+            self._ended = True
 
     def close(self) -> None:
         for scheduler in self._schedulers.values():
