@@ -1,15 +1,20 @@
-"""`icewake serve`: the scheduler, with its metrics."""
+"""`icewake serve`: the scheduler and the HTTP API, together or apart."""
 
 import logging
 import signal
 import threading
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 
-from prometheus_client import start_http_server
+import click
 
-from icewake.session import Session
-from icewake_shared.errors import ConfigError
+from icewake.api.app import create_app
+from icewake.api.server import serving
+from icewake.api.service import Service
+from icewake.scheduler.fleet import Fleet
 from icewake_shared.settings import Settings
+from icewake_shared.state import tokens
+from icewake_workers.runtime import Runtimes
 
 log = logging.getLogger(__name__)
 
@@ -28,20 +33,30 @@ def stop_on_signals() -> threading.Event:
     return stop
 
 
-def run_coordinator(settings: Settings, host: str, ports: Sequence[int]) -> None:
+def run_coordinator(
+    settings: Settings, host: str, ports: Sequence[int], metrics_port: int | None, has_api: bool, has_scheduler: bool
+) -> None:
     stop = stop_on_signals()
-    with Session(settings) as session:
-        port = _serve_metrics(host, ports)
+    with closing(Runtimes(settings)) as runtimes, closing(Fleet(runtimes)) as fleet, ExitStack() as stack:
+        service = Service(runtimes, fleet)
+        url = metrics_url = stack.enter_context(
+            serving(create_app(service, has_api, metrics_port is None), host, ports)
+        )
+        if metrics_port is not None:
+            metrics_url = stack.enter_context(serving(create_app(service, has_api=False), host, [metrics_port]))
+        stack.callback(service.close)  # first, so that /readyz says why while requests end
+        if has_api and (token := tokens.issue_first(runtimes.state)):
+            # Not logged: it is shown this once, and a log is kept.
+            click.echo(f"Sign in as an admin, for the next 7 days, at {url}/#token={token}")
         where = "on Celery workers" if settings.redis_url else "in this process"
-        log.info("The coordinator is ready. Tasks run %s. Metrics: http://%s:%d/metrics", where, host, port)
-        session.tasks.serve(stop)
-        log.info("The coordinator is stopping.")
+        jobs = [f"Tasks run {where}."] * has_scheduler + [f"API and console: {url}"] * has_api
+        log.info("The coordinator is ready. %s Metrics: %s/metrics", " ".join(jobs), metrics_url)
+        threading.Thread(target=_drain_on, args=(stop, service), daemon=True).start()
+        fleet.serve(stop) if has_scheduler else stop.wait()
 
 
-def _serve_metrics(host: str, ports: Sequence[int]) -> int:
-    for port in ports:
-        try:
-            return start_http_server(port, host)[0].server_port
-        except OSError as error:
-            reason = error.strerror
-    raise ConfigError(f"Cannot listen on {host}:{port}: {reason}. Choose another port with --port.")
+def _drain_on(stop: threading.Event, service: Service) -> None:
+    """At once, however long the scheduler takes to stop."""
+    stop.wait()
+    service.drain()
+    log.info("The coordinator is stopping.")

@@ -16,14 +16,24 @@ from icewake.cli.commands.options import (
 @click.command()
 @port_option
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--metrics-port", type=click.IntRange(0, 65535), help="Serve /metrics here, and not on --port.")
+@click.option("--no-api", is_flag=True, help="Only schedule. Health and metrics are still served.")
+@click.option("--no-scheduler", is_flag=True, help="Only serve the API and the console.")
 @with_settings
-def serve(port: int | None, host: str) -> None:
-    """Run the coordinator, which schedules tasks and sinks. With no Redis it also executes them."""
+def serve(port: int | None, host: str, metrics_port: int | None, no_api: bool, no_scheduler: bool) -> None:
+    """Run the coordinator: the HTTP API, the console, and the scheduler of tasks and sinks.
+
+    With no Redis it also executes them.
+    """
+    if no_api and no_scheduler:
+        raise click.UsageError("With both --no-api and --no-scheduler there is nothing to serve.")
     settings = given_settings()
     from icewake.cli.serve import run_coordinator
 
     log_as_a_service()
-    run_coordinator(settings, host, [DEFAULT_PORT, 0] if port is None else [port])
+    run_coordinator(
+        settings, host, [DEFAULT_PORT, 0] if port is None else [port], metrics_port, not no_api, not no_scheduler
+    )
 
 
 @click.command()

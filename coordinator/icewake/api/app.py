@@ -1,0 +1,31 @@
+"""The routes, put together."""
+
+from fastapi import FastAPI
+
+import icewake
+from icewake.api import faults
+from icewake.api.door import Door
+from icewake.api.routes import health, sql
+from icewake.api.service import Service
+
+
+def create_app(service: Service, has_api: bool = True, has_metrics: bool = True) -> FastAPI:
+    app = FastAPI(
+        title="Icewake",
+        summary="Streams and tasks for Apache Iceberg tables",
+        version=icewake.__version__,
+        openapi_url="/openapi.json" if has_api else None,
+        docs_url=None,  # both pages load their scripts from elsewhere
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.add_middleware(Door, service=service, has_api=has_api)
+    faults.install(app)
+    app.include_router(health.for_probes(service))
+    if has_metrics:
+        app.include_router(health.for_prometheus())
+    if has_api:
+        for router in (sql.router,):
+            app.include_router(router, responses={"default": {"model": faults.Fault}})
+    return app

@@ -1,0 +1,1 @@
+"""A session with a server, over its HTTP API."""
