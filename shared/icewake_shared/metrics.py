@@ -1,4 +1,7 @@
-"""Prometheus metrics. Labels come from small fixed sets, never from users' names."""
+"""What each process counts of its own work. Labels are tenants and small fixed sets, never names that users choose.
+
+What is true of a tenant, whichever process did the work, is surveyed by a coordinator: see `icewake.monitoring`.
+"""
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -8,5 +11,36 @@ GRAPHS_STARTED = Counter("icewake_graphs_started", "Scheduled runs of a task gra
 RUNS_SKIPPED = Counter("icewake_runs_skipped", "Runs that a closed gate stopped")
 RUNS_DISPATCHED = Counter("icewake_runs_dispatched", "Times a run was offered to a worker")
 RUNS_RESCUED = Counter("icewake_runs_rescued", "Runs taken back from a worker whose lease ran out")
-CLAIMS_RECOVERED = Counter("icewake_claims_recovered", "Claims resolved by recovery", ["outcome"])
+RUNS_TAKEN = Counter("icewake_runs_taken", "Attempts at a run that this process began", ["tenant"])
 SINKS_FAILING = Gauge("icewake_sinks_failing", "Sinks whose last delivery failed, and that are not paused")
+
+CLAIMS_RECOVERED = Counter("icewake_claims_recovered", "Claims resolved by recovery", ["outcome"])
+CONFLICTS = Counter("icewake_conflicts", "Races that were lost, for a table or for a stream", ["tenant", "over"])
+DELTA_ROWS = Counter("icewake_delta_rows", "Changed rows that deltas gave", ["tenant"])
+DELTA_BYTES = Counter("icewake_delta_bytes", "Size of the data files that deltas covered", ["tenant"])
+SINK_CHANGES = Counter("icewake_sink_changes", "Changes that sinks delivered", ["tenant"])
+NOTIFICATIONS = Counter("icewake_notifications", "Tries at sending to a task's ERROR_WEBHOOK", ["tenant", "outcome"])
+
+HTTP_REQUESTS = Counter("icewake_http_requests", "Requests that were answered", ["tenant", "route", "status"])
+HTTP_SECONDS = Histogram(
+    "icewake_http_request_seconds",
+    "Time taken to answer a request",
+    ["route"],
+    buckets=(0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600),
+)
+QUOTA_REFUSALS = Counter("icewake_quota_refusals", "Requests and statements that a quota refused", ["tenant", "quota"])
+
+
+def start_at_zero(tenant: str) -> None:
+    """Prometheus sees no increase in a series that first appears at 1."""
+    for counter in (RUNS_TAKEN, DELTA_ROWS, DELTA_BYTES, SINK_CHANGES):
+        counter.labels(tenant)
+    for counter, values in (
+        (CONFLICTS, ("table", "stream")),
+        (NOTIFICATIONS, ("delivered", "failed")),
+        (QUOTA_REFUSALS, ("requests", "objects", "memory")),
+    ):
+        for value in values:
+            counter.labels(tenant, value)
+    for outcome in ("settled", "released"):
+        CLAIMS_RECOVERED.labels(outcome)

@@ -1,6 +1,5 @@
 """The flags that commands share."""
 
-import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,7 @@ _SETTINGS = {
     "ray-address": "host:port of a Ray cluster for large deltas, or 'local'.",
 }
 port_option = click.option(
-    "--port", type=click.IntRange(0, 65535), help=f"Serve metrics here.  [default: {DEFAULT_PORT}, or any free port]"
+    "--port", type=click.IntRange(0, 65535), help=f"The port to listen on.  [default: {DEFAULT_PORT}, or any free port]"
 )
 
 
@@ -47,6 +46,7 @@ def given_settings() -> "Settings":
 
 
 def log_as_a_service() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
-    for package in ("icewake", "icewake_workers", "icewake_shared"):
-        logging.getLogger(package).setLevel(logging.INFO)
+    from icewake_shared import logs
+    from icewake_shared.settings import load_settings
+
+    logs.configure(load_settings(**given_flags()).log_format)

@@ -1,0 +1,53 @@
+"""A task's ERROR_WEBHOOK, and the notices that wait to be sent to it."""
+
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from icewake_shared.model.record import Record
+from icewake_shared.names import ObjectName
+
+
+class ErrorWebhook(Record):
+    """It is no field of the task, because every run holds a copy of that, and the settings may hold secrets."""
+
+    kind = "error-webhook"
+    BY_DUE_TIME: ClassVar[str] = "due"
+
+    task: ObjectName
+    settings: dict[str, Any] = Field(repr=False)
+
+    # Its notices are numbered, and those from `first` up to `end` wait.
+    first: int = 0
+    end: int = 0
+    due_at: float = 0  # until then it rests after a failure, or a sender has it
+    failures: int = 0  # in a row
+    error: str | None = None
+
+    @property
+    def key(self) -> str:
+        return self.task.key
+
+    @property
+    def pending(self) -> int:
+        return self.end - self.first
+
+    def indexes(self) -> dict[str, float]:
+        return {self.BY_DUE_TIME: self.due_at} if self.pending else {}
+
+
+class Notice(Record):
+    kind = "notice"
+
+    webhook_key: str
+    number: int
+    id: str  # by which a receiver knows a repeat
+    body: str
+
+    @property
+    def key(self) -> str:
+        return self.key_of(self.webhook_key, self.number)
+
+    @staticmethod
+    def key_of(webhook_key: str, number: int) -> str:
+        return f"{webhook_key}/{number}"
