@@ -9,6 +9,7 @@ from typing import ClassVar, TypeVar
 
 from icewake_shared.errors import ConfigError, ConflictError, IcewakeError, StateError
 from icewake_shared.model.record import NamedRecord, Record
+from icewake_shared.state import editions
 from icewake_shared.state.store import Change, Span, Store
 
 log = logging.getLogger(__name__)
@@ -175,6 +176,7 @@ class Transaction:
         full = self.state.record_key(cls, key)
         self._records[full] = record
         self._change.values[full] = None if record is None else record.model_dump_json()
+        self._change.values.update(editions.renewed(key_prefix(self.state.tenant), cls.kind))
 
 
 def _decode(cls: type[Record], key: str, text: str) -> Record:
