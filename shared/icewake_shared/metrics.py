@@ -20,14 +20,6 @@ DELTA_ROWS = Counter("icewake_delta_rows", "Changed rows that deltas gave", ["te
 DELTA_BYTES = Counter("icewake_delta_bytes", "Size of the data files that deltas covered", ["tenant"])
 SINK_CHANGES = Counter("icewake_sink_changes", "Changes that sinks delivered", ["tenant"])
 NOTIFICATIONS = Counter("icewake_notifications", "Tries at sending to a task's ERROR_WEBHOOK", ["tenant", "outcome"])
-
-HTTP_REQUESTS = Counter("icewake_http_requests", "Requests that were answered", ["tenant", "route", "status"])
-HTTP_SECONDS = Histogram(
-    "icewake_http_request_seconds",
-    "Time taken to answer a request",
-    ["route"],
-    buckets=(0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600),
-)
 QUOTA_REFUSALS = Counter("icewake_quota_refusals", "Requests and statements that a quota refused", ["tenant", "quota"])
 
 
