@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+from pydantic import Field
+
 from icewake_shared.model.feed import Feed
 from icewake_shared.model.record import FORMAT, Frozen, IdentifiedRecord
 from icewake_shared.model.stream import Consumable, Order, Position, Stream
@@ -42,7 +44,7 @@ class Step(Frozen):
 
 
 class Claim(IdentifiedRecord):
-    """A commit that may be on its way. The streams and the run that it names point back to it."""
+    """A commit that may be on its way. The streams, the run and the request that it names point back to it."""
 
     kind = "claim"
     BY_EXPIRY: ClassVar[str] = "expiry"
@@ -53,10 +55,16 @@ class Claim(IdentifiedRecord):
     files: tuple[str, ...] = ()  # staged, for recovery to delete if they never land
     moves: tuple[Move, ...] = ()
     step: Step | None = None
+    request: str | None = Field(None, exclude_if=lambda key: key is None)
     rows: int = 0
     lease_until: float
     revoked: bool = False
     in_doubt: bool = False
+
+    @property
+    def is_stored(self) -> bool:
+        """One that nothing waits for only marks its snapshot."""
+        return bool(self.moves or self.step or self.request)
 
     @staticmethod
     def on_table(table_uuid: str) -> str:

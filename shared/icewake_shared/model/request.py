@@ -1,0 +1,37 @@
+"""How far a request with an Idempotency-Key has come, so that a repeat of it goes on from there."""
+
+from typing import ClassVar
+
+from icewake_shared.model.feed import Feed
+from icewake_shared.model.record import Frozen, IdentifiedRecord
+from icewake_shared.model.stream import Stream
+
+
+class Effect(Frozen):
+    """What a statement did: enough to answer it again. It holds ranges, and no rows."""
+
+    batches: tuple[tuple[Stream, int | None], ...] = ()  # each stream as it was read, and the snapshot that it moved to
+    pages: tuple[tuple[Feed, str], ...] = ()  # the same for feeds, with vkeys
+    counts: dict[str, int] = {}  # noqa: RUF012 - of DML; pydantic copies it
+    value: str | None = None  # what its change to the state gave, such as a graph run's id
+
+
+class Request(IdentifiedRecord):
+    """Its id is a hash of the role and the key. The fields from `effect` on are about the statement at `ordinal`."""
+
+    kind = "request"
+    BY_EXPIRY: ClassVar[str] = "expiry"
+
+    digest: str  # of the route and the body
+    expires_at: float
+    holder: str | None = None  # one that has lost its lease was cut short
+    lease_until: float = 0
+    ordinal: int = 0  # the statements before it are done
+    schema_name: str | None = None  # as those left it
+    effect: Effect | None = None
+    claim_id: str | None = None  # until it is resolved, the effect may not have happened
+    reply: str | None = None
+    fault: str | None = None
+
+    def indexes(self) -> dict[str, float]:
+        return {self.BY_EXPIRY: self.expires_at}

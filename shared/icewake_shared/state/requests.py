@@ -1,0 +1,136 @@
+"""Holding a request's record while it is carried out.
+
+A statement's effect is noted in the very transaction that makes it, or that places the claim for its commit. That
+transaction also checks the holder, which fences a process that was given up for lost.
+"""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from icewake_shared.errors import OutcomeUnknownError
+from icewake_shared.model.feed import Feed
+from icewake_shared.model.record import new_id
+from icewake_shared.model.request import Effect, Request
+from icewake_shared.state.records import State, Transaction
+from icewake_shared.state.store import Span
+
+T = TypeVar("T")
+
+KEPT_SECONDS = 86_400
+_SWEPT_AT_ONCE = 16
+
+
+class Hold:
+    """`earlier` is what earlier attempts left of the statement that is now at hand."""
+
+    def __init__(self, state: State, earlier: Request, holder: str, lease_seconds: float) -> None:
+        self.earlier = earlier
+        self._state = state
+        self._holder = holder
+        self._lease_seconds = lease_seconds
+
+    def note(self, tx: Transaction, **changes: object) -> None:
+        if (request := self._held(tx)) is None:
+            raise OutcomeUnknownError("A repeat of this request has taken over from it. Send it again for the answer.")
+        tx.put(request.replace(**changes))
+
+    def conclude(self, work: Callable[[Transaction], T]) -> T:
+        """Make the statement's change to the state, unless an earlier attempt has."""
+        if self.earlier.effect:
+            return cast(T, self.earlier.effect.value)
+
+        def noted(tx: Transaction) -> T:
+            value = work(tx)
+            self.note(tx, effect=Effect(value=value if isinstance(value, str) else None))
+            return value
+
+        return self._state.transact(noted)
+
+    def page_taken(self, name: str) -> tuple[Feed, str] | None:
+        """The feed as an earlier attempt found it, and the vkey that it moved it to."""
+        pages = self.earlier.effect.pages if self.earlier.effect else ()
+        return next((page for page in pages if page[0].name.name == name.lower()), None)
+
+    def refresh(self) -> None:
+        """Once an earlier attempt's claim is resolved."""
+        if request := self._state.get(Request, self.earlier.id):
+            self.earlier = request.replace(holder=self.earlier.holder)
+
+    def go_on(self, schema_name: str) -> None:
+        """To the next statement."""
+        fresh = dict.fromkeys(("effect", "claim_id")) | {
+            "ordinal": self.earlier.ordinal + 1,
+            "schema_name": schema_name,
+        }
+        self._state.transact(lambda tx: self.note(tx, **fresh))
+        self.earlier = self.earlier.replace(holder=None, **fresh)
+
+    def renew(self) -> bool:
+        return self._change(lambda request: request.replace(lease_until=time.time() + self._lease_seconds))
+
+    def finish(self, *, reply: str | None = None, fault: str | None = None) -> None:
+        self._change(lambda request: request.replace(holder=None, lease_until=0, reply=reply, fault=fault))
+
+    def lapse(self) -> None:
+        """Leave it as a crash would, but with no lease to wait for."""
+        self._change(lambda request: request.replace(lease_until=0))
+
+    def release(self) -> None:
+        """The statement has done nothing that is not noted. If the request has done nothing at all, its key is free."""
+
+        def released(request: Request) -> Request | None:
+            is_blank = not (request.ordinal or request.effect or request.reply or request.fault)
+            return None if is_blank else request.replace(holder=None, lease_until=0)
+
+        self._change(released)
+
+    def _held(self, tx: Transaction) -> Request | None:
+        request = tx.get(Request, self.earlier.id)
+        return request if request and request.holder == self._holder else None
+
+    def _change(self, change: Callable[[Request], Request | None]) -> bool:
+        def work(tx: Transaction) -> bool:
+            if request := self._held(tx):
+                tx.put(changed) if (changed := change(request)) else tx.delete(request)
+            return request is not None
+
+        return self._state.transact(work)
+
+
+def take(state: State, key: str, digest: str, lease_seconds: float) -> Hold | Request:
+    """Or else the record that stands in the way: one that is held, or that is of another request."""
+    holder = new_id()
+
+    def work(tx: Transaction) -> Hold | Request:
+        now, request = time.time(), tx.get(Request, key)
+        if request is None or _is_over(request, now):
+            request = Request(id=key, digest=digest, expires_at=0)
+        if request.digest != digest or request.lease_until > now:
+            return request
+        tx.put(request.replace(holder=holder, lease_until=now + lease_seconds, expires_at=now + KEPT_SECONDS))
+        return Hold(state, request, holder, lease_seconds)
+
+    _sweep(state)
+    return state.transact(work)
+
+
+def resolve_claim(tx: Transaction, key: str, claim_id: str, applied: bool) -> None:
+    if (request := tx.get(Request, key)) and request.claim_id == claim_id:
+        tx.put(request.replace(claim_id=None, effect=request.effect if applied else None))
+
+
+def _is_over(request: Request, now: float) -> bool:
+    return max(request.expires_at, request.lease_until) < now
+
+
+def _sweep(state: State) -> None:
+    """Each new record removes several old ones, so they cannot pile up."""
+
+    def work(tx: Transaction) -> None:
+        for request in tx.sift(Request, keys)[0]:
+            if _is_over(request, time.time()):
+                tx.delete(request)
+
+    if keys := state.keys(Request, Request.BY_EXPIRY, Span(high=time.time(), limit=_SWEPT_AT_ONCE)):
+        state.transact(work)
