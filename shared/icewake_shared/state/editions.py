@@ -3,10 +3,13 @@
 They are written blind, and so cause no conflict. They only save work: watchers also look now and then regardless.
 """
 
+from collections.abc import Mapping
+
 from icewake_shared.model.record import new_id
+from icewake_shared.state.store import Store
 
 ANY = "any"
-WATCHED = ("task", "stream", "run", "lane", "sink", "hint", "role", "warehouse", "tenant")
+WATCHED = ("task", "stream", "run", "lane", "sink", "hint", "warehouse", "tenant")
 
 
 def key(prefix: str, kind: str = ANY) -> str:
@@ -16,3 +19,16 @@ def key(prefix: str, kind: str = ANY) -> str:
 def renewed(prefix: str, kind: str) -> dict[str, str]:
     """What to write along with a record."""
     return dict.fromkeys((key(prefix, kind), key(prefix)), new_id()) if kind in WATCHED else {}
+
+
+class Editions:
+    """What one watcher has seen. It must ask before it reads the records, or it could miss a write."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._seen: dict[str, str | None] = {}
+
+    def changed(self, keys: Mapping[str, str]) -> set[str]:
+        """The names whose keys have changed since the last call, or were not in it. It makes one request."""
+        before, self._seen = self._seen, dict(zip(keys, self._store.read(list(keys.values())), strict=True))
+        return {name for name, edition in self._seen.items() if name not in before or before[name] != edition}

@@ -11,8 +11,10 @@ from contextlib import AbstractContextManager, contextmanager
 from icewake_shared.errors import IcewakeError
 from icewake_shared.model.presence import Presence, Role
 from icewake_shared.model.record import new_id
+from icewake_shared.model.tenant import DEFAULT_TENANT, Tenant
 from icewake_shared.state.records import State, Transaction
 from icewake_shared.state.store import Span
+from icewake_shared.state.tenants import REGISTER, register_of
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +53,15 @@ def keep_alive(renew: Callable[[], bool], lease_seconds: float) -> AbstractConte
 
 
 class Heartbeat:
-    """Tells others that a scheduler or a worker is alive."""
+    """Tells others that a scheduler or a worker is alive.
 
-    def __init__(self, state: State, role: Role, lease_seconds: float, warehouses: Sequence[str] = ()) -> None:
-        self._state = state
+    One that serves the registered tenants too, as `for_others` allows, says so once in their register and not in each.
+    """
+
+    def __init__(
+        self, state: State, role: Role, lease_seconds: float, warehouses: Sequence[str] = (), for_others: bool = False
+    ) -> None:
+        self._places = [state, register_of(state)] if for_others and state.tenant == DEFAULT_TENANT else [state]
         self.lease_seconds = lease_seconds
         self._presence = Presence(
             id=new_id(), role=role, since=time.time(), lease_until=0, warehouses=tuple(warehouses)
@@ -68,20 +75,27 @@ class Heartbeat:
                 tx.delete(gone)
             tx.put(self._presence.replace(lease_until=now + self.lease_seconds))
 
-        self._state.transact(work)
+        for place in reversed(self._places):
+            place.transact(work)
         return True
 
     def leads(self) -> bool:
-        """The longest-lived process of a role leads it."""
-        peers = alive(self._state, self._presence.role)
+        """The longest-lived process leads, among those of its role that serve all that it does."""
+        peers = alive(self._places[-1], self._presence.role)
         return not peers or min(peers, key=lambda peer: (peer.since, peer.id)).id == self._presence.id
 
     def stop(self) -> None:
-        self._state.transact(lambda tx: tx.delete(self._presence))
+        for place in reversed(self._places):
+            place.transact(lambda tx: tx.delete(self._presence))
 
 
 def alive(state: State, role: Role) -> list[Presence]:
-    return state.scan_readable(Presence, role, Span(low=time.time()))
+    """The processes that serve a tenant."""
+    living, register = Span(low=time.time()), register_of(state)
+    found = state.scan_readable(Presence, role, living)
+    if state.tenant not in (DEFAULT_TENANT, REGISTER) and state.tenant in register.keys(Tenant):
+        found += register.scan_readable(Presence, role, living)
+    return found
 
 
 def is_served(workers: Sequence[Presence], warehouse: str) -> bool:
