@@ -79,13 +79,16 @@ class Webhook(Receiver[WebhookSettings]):
         return int(((batch.sizes + 1).cumsum() < self.settings.max_bytes).sum())
 
     def send(self, batch: Batch) -> None:
+        self.post(batch.id, batch.format.batch_media_type, b"[%b]" % batch.text(","))
+
+    def post(self, message_id: str, media_type: str, body: bytes) -> None:
         """No error quotes the reply or the client, as both may repeat the URL."""
-        settings, url, body = self.settings, self.settings.url.reveal(), b"[%b]" % batch.text(",")
+        settings, url = self.settings, self.settings.url.reveal()
         try:
             reply = self._session.post(
                 url,
                 body,
-                headers=self._headers(batch, body),
+                headers=self._headers(message_id, media_type, body),
                 auth=None if urlsplit(url).username else lambda request: request,  # or ~/.netrc would be used
                 timeout=settings.timeout_seconds,
                 allow_redirects=False,
@@ -104,13 +107,13 @@ class Webhook(Receiver[WebhookSettings]):
             cls = TooLargeError if status == http.client.REQUEST_ENTITY_TOO_LARGE else DeliveryError
             raise cls(f"{answer}.{advice}", _seconds_until(reply.headers.get("Retry-After", "")))
 
-    def _headers(self, batch: Batch, body: bytes) -> dict[str, str]:
+    def _headers(self, message_id: str, media_type: str, body: bytes) -> dict[str, str]:
         now = str(int(time.time()))
-        headers = {"Content-Type": batch.format.batch_media_type, "User-Agent": "icewake"}
+        headers = {"Content-Type": media_type, "User-Agent": "icewake"}
         headers |= {name: value.reveal() for name, value in self.settings.headers.items()}
-        headers |= {"Idempotency-Key": batch.id, "webhook-id": batch.id, "webhook-timestamp": now}
+        headers |= {"Idempotency-Key": message_id, "webhook-id": message_id, "webhook-timestamp": now}
         if self.settings.secret:
-            signed = f"{batch.id}.{now}.".encode() + body
+            signed = f"{message_id}.{now}.".encode() + body
             digests = (hmac.digest(key, signed, "sha256") for key in _signing_keys(self.settings.secret.reveal()))
             headers["webhook-signature"] = " ".join(f"v1,{base64.b64encode(it).decode()}" for it in digests)
         return headers

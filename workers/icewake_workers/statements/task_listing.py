@@ -18,7 +18,7 @@ from icewake_workers.engine.task_waits import NO_SCHEDULER, Waits
 from icewake_workers.lake.spool import Spool
 from icewake_workers.statements import output
 
-_TASKS = pa.schema(
+COLUMNS = pa.schema(
     {
         **dict.fromkeys(("name", "schema_name", "state", "warehouse", "schedule", "predecessors"), pa.string()),
         **dict.fromkeys(("condition", "definition", "why_not_running"), pa.string()),
@@ -35,7 +35,7 @@ _TASKS = pa.schema(
 
 
 def listing(context: Context, tasks: Sequence[Task]) -> Spool:
-    return output.listing(_TASKS, map(_Listing(context, tasks).row, tasks))
+    return output.listing(COLUMNS, map(_Listing(context, tasks).row, tasks))
 
 
 class _Listing:
