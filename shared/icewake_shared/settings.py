@@ -6,13 +6,23 @@ import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from icewake_shared import local_cluster
 from icewake_shared.errors import ConfigError
 from icewake_shared.model.tenant import DEFAULT_TENANT, TENANT_PATTERN, TENANT_RULE
+from icewake_shared.state.redis_address import with_passwords
 from icewake_shared.text import decode
 
 DEFAULT_HOME = ".icewake"
@@ -25,6 +35,7 @@ _STRING_OR_ODD_SPACE = re.compile(r"""("(?:[^"\\\n]|\\.)*+"|'[^'\n]*')|[\u00a0\u
 
 # A value, and where it came from.
 _Given = dict[str, tuple[Any, str]]
+_Password = Annotated[str, StringConstraints(strip_whitespace=False)]
 
 
 class Settings(BaseModel):
@@ -32,6 +43,8 @@ class Settings(BaseModel):
 
     home: Path = Path(DEFAULT_HOME)
     catalog: str | None = None
+    redis_password: _Password | None = Field(None, repr=False)  # these two come before the URL that they complete
+    redis_sentinel_password: _Password | None = Field(None, repr=False)
     redis_url: str | None = Field(None, repr=False)
     ray_address: str | None = None
     ray_token: str | None = Field(None, repr=False)
@@ -62,10 +75,8 @@ class Settings(BaseModel):
 
     @field_validator("redis_url")
     @classmethod
-    def _is_redis_url(cls, url: str | None) -> str | None:
-        if url and not url.startswith(("redis://", "rediss://")):
-            raise ValueError("it must start with redis:// or rediss://, as in redis://localhost:6379/0")
-        return url
+    def _is_redis_url(cls, url: str | None, info: ValidationInfo) -> str | None:
+        return url and with_passwords(url, info.data.get("redis_password"), info.data.get("redis_sentinel_password"))
 
     @field_validator("memory_limit")
     @classmethod

@@ -10,8 +10,11 @@ import redis
 import icewake
 from icewake.cli.doctor import control, data
 from icewake.cli.processes import free_port, local_redis
+from icewake_shared.model.tenant import Tenant
 from icewake_shared.settings import load_settings
+from icewake_shared.state import tenants
 from icewake_shared.state.leases import Heartbeat
+from icewake_shared.state.store import Change
 from tests.support.commands import run
 
 
@@ -149,3 +152,20 @@ def test_the_scheduler_and_warehouses_that_nobody_serves(home, on_redis, monkeyp
         assert "icewake worker --warehouse etl" in found(control.check_workers, home, **on_redis)[1][1]
         Heartbeat(state, "worker", 600).beat()
         assert verdicts(control.check_workers) == ["ok"]
+
+
+def test_every_registered_tenant_is_looked_at(session, home):
+    state = session._runtime.state
+    tenants.register_of(state).put(Tenant(name="acme", isolated=True))
+    with icewake.connect(home, tenant="acme") as acme:
+        acme.sql("CREATE TASK k SCHEDULE = '1 HOUR' AS SELECT 1; ALTER TASK k RESUME")
+    assert "1 task(s), in 2 tenants" in found(control.check_state, home)[0][1]
+    assert "public.k (tenant acme)" in found(control.check_scheduler, home)[0][1]
+    Heartbeat(state, "scheduler", 600).beat()
+    assert found(control.check_scheduler, home, tenant="acme") == [("ok", "1 running. ")]
+    assert found(data.check_tenants, home)[0][0] == "ok"
+    tenants.register_of(state).put(Tenant(name="beta", isolated=True, catalogs=("nowhere",)))
+    [(verdict, text)] = found(data.check_tenants, home)
+    assert (verdict, text.startswith("Tenant beta: No catalog named nowhere")) == ("failed", True)
+    state.store.commit(Change(values={"icewake:acme:task:public/k": "{"}))
+    assert "acme has 1 unreadable record(s)" in found(control.check_state, home)[1][1]

@@ -1,59 +1,23 @@
 """Opening a home's state, and moving it between stores so that it is never in two places or in none."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import ClassVar
 
 from icewake_shared.errors import ConfigError, redact
-from icewake_shared.model.access import AuditEntry, Role
-from icewake_shared.model.claim import Claim
-from icewake_shared.model.feed import Feed, Tag
-from icewake_shared.model.graph import FailedGraph, Join, Lane, Member
-from icewake_shared.model.pipe import Pipe
-from icewake_shared.model.record import NamedRecord, Record, new_id
-from icewake_shared.model.routine import Procedure, View
-from icewake_shared.model.run import GraphRun, Run
-from icewake_shared.model.sink import Sink
-from icewake_shared.model.stream import Stream
-from icewake_shared.model.task import Task, TaskEdits, Warehouse
-from icewake_shared.model.tenant import Tenant, Token
+from icewake_shared.model.access import Role
+from icewake_shared.model.record import Record, new_id
+from icewake_shared.model.tenant import DEFAULT_TENANT, Tenant, Token
 from icewake_shared.settings import Settings
-from icewake_shared.state.records import Seal, State, Transaction, key_prefix
+from icewake_shared.state import contents
+from icewake_shared.state.kinds import NAMED as NAMED
+from icewake_shared.state.kinds import USERS_OWN, Arrival, Layout
+from icewake_shared.state.records import REGISTER, Seal, State, key_prefix
 from icewake_shared.state.sqlite import SqliteStore
-from icewake_shared.state.store import Store
+from icewake_shared.state.store import Change, Store
 
 STATE_FILE = "state.db"
-NAMED: tuple[type[NamedRecord], ...] = (Stream, Task, View, Procedure, Pipe)
-_USERS_OWN: tuple[type[NamedRecord], ...] = (*NAMED, Feed, Sink, Tag)
-_MOVABLE: tuple[type[Record], ...] = (
-    *_USERS_OWN,
-    Claim,
-    TaskEdits,
-    Warehouse,
-    Run,
-    GraphRun,
-    Member,
-    Join,
-    FailedGraph,
-    Lane,
-    Role,
-    AuditEntry,
-    Tenant,
-    Token,
-)
-
-
-class Arrival(Record):
-    """Names the last move into this store, so that a move that was cut short is finished and not repeated."""
-
-    kind = "arrival"
-    KEY: ClassVar[str] = "state"
-
-    move_id: str
-
-    @property
-    def key(self) -> str:
-        return self.KEY
+_COUNTED: tuple[type[Record], ...] = (*USERS_OWN, Role, Tenant, Token)
 
 
 def make_home(home: Path) -> None:
@@ -74,80 +38,111 @@ def open_redis(url: str, tenant: str) -> Store:
     return RedisStore(url, marker_prefix=f"{key_prefix(tenant)}commit:")
 
 
+def open_store(settings: Settings) -> Store:
+    """The store that the settings name, whatever it holds."""
+    return open_redis(settings.redis_url, settings.tenant) if settings.redis_url else open_sqlite(settings.home)
+
+
 def open_state(settings: Settings) -> State:
-    if settings.redis_url:
-        _refuse_to_hide(settings, settings.redis_url)
-        store = open_redis(settings.redis_url, settings.tenant)
-    else:
-        store = open_sqlite(settings.home)
-    state = State(store, settings.tenant)
+    refuse_to_hide(settings)
+    store = open_store(settings)
     try:
+        Layout.check(store)
+        state = State(store, settings.tenant)
         state.read([])
-    except ConfigError:
+    except BaseException:
         store.close()
         raise
     return state
 
 
-def _refuse_to_hide(settings: Settings, redis_url: str) -> None:
-    if not (settings.home / STATE_FILE).exists():
+def refuse_to_hide(settings: Settings) -> None:
+    """Raise if the settings name a Redis, while the home's SQLite holds something that this process would serve."""
+    if not settings.redis_url or not (settings.home / STATE_FILE).exists():
         return
     with closing(open_sqlite(settings.home)) as store:
-        if _object_count(State(store, settings.tenant, heed_seal=False)):
-            raise ConfigError(
-                f"The home {settings.home} keeps its streams and tasks in SQLite, and using Redis at "
-                f"{redact(redis_url)} would hide them. Run `icewake up` with the same Redis URL to move them there, "
-                "or unset ICEWAKE_REDIS_URL."
-            )
+        register = _raw(store, REGISTER)
+        if settings.tenant == DEFAULT_TENANT:
+            hides = _object_count(store, contents.tenants_in(store))
+        else:
+            is_known = register.get(Tenant, settings.tenant) or register.keys(Token, Token.of_tenant(settings.tenant))
+            hides = _object_count(store, [settings.tenant]) or bool(is_known)
+    if hides:
+        raise ConfigError(
+            f"The home {settings.home} keeps its streams, tasks and tokens in SQLite, and using Redis at "
+            f"{redact(settings.redis_url)} would hide them. Run `icewake up` with the same Redis URL to move them "
+            "there, or unset ICEWAKE_REDIS_URL."
+        )
 
 
-def _object_count(state: State) -> int:
-    return sum(len(state.keys(cls)) for cls in _USERS_OWN)
+def move_state(source: Store, target: Store, tenant: str, advice: str) -> int:
+    """Move every tenant and the register, and return how many named objects moved. Safe to repeat after a crash.
 
-
-def move_state(source_store: Store, target_store: Store, tenant: str, advice: str) -> int:
-    """Move a tenant's state, and return how many named objects moved. Safe to repeat after a crash.
-
-    `advice` is the error that anyone who opens the source from now on gets.
+    `advice` is the error that anyone who opens the source from now on gets. `tenant` is the one that asks: any other
+    that was once moved away on its own stays where it went.
     """
-    source = State(source_store, tenant, heed_seal=False)
-    target = State(target_store, tenant, heed_seal=False)
-    seal = source.get(Seal, Seal.KEY)
-    if seal is None:
+    for store in (source, target):
+        Layout.check(store)
+    if _seal(source, REGISTER) is None:
         _refuse_collisions(source, target)
-        seal = Seal(move_id=new_id(), advice=advice)
-        source.put(seal)
-    count = _object_count(source)
-    records = [record for cls in _MOVABLE for record in source.scan(cls)]
-    arrival = Arrival(move_id=seal.move_id)
-
-    def arrive(tx: Transaction) -> None:
-        old_seal = tx.get(Seal, Seal.KEY)
-        if tx.get(Arrival, Arrival.KEY) != arrival:
-            if old_seal:
-                _clear(tx)  # left behind by a move out that was cut short
-            for record in (*records, arrival):
-                tx.put(record)
-        if old_seal:
-            tx.delete(old_seal)
-
-    target.transact(arrive)
-    source.transact(_clear)
+        _raw(source, REGISTER).put(Seal(move_id=new_id(), advice=advice))
+    records = contents.read(source).whole()
+    names = {name for name in contents.tenants_in(source) if name in records or not _seal(source, name)}
+    names |= {REGISTER, tenant}
+    count = _object_count(source, names)
+    while not target.commit(_arrival(source, target, names, records)):
+        pass  # another process made the same move meanwhile
+    source.commit(contents.erasure(source, names))
     return count
 
 
-def _clear(tx: Transaction) -> None:
-    for cls in _MOVABLE:
-        for record in tx.scan(cls):
-            tx.delete(record)
+def _arrival(source: Store, target: Store, names: set[str], records: contents.Records) -> Change:
+    was_left = _seal(target, REGISTER) is not None
+    seals = {name: seal for name in names if (seal := _seal(source, name))}
+    marks = [_raw(target, REGISTER).record_key(cls, cls.KEY) for cls in (Seal, Arrival)]
+    expected = dict(zip(marks, target.read(marks), strict=True))
+
+    def is_due(name: str) -> bool:
+        sealed = name if name in seals else REGISTER
+        return _raw(target, sealed).get(Arrival, Arrival.KEY) != Arrival(move_id=seals[sealed].move_id)
+
+    due = set(filter(is_due, names.union(contents.tenants_in(target) if was_left else ())))
+    # What a sealed store still holds was left behind by a move out that was cut short.
+    change = contents.erasure(target, {name for name in due if was_left or _seal(target, name)})
+    change.expected = expected
+    for name in due:
+        contents.write(change, _raw(target, name), records.get(name, ()))
+    for name, seal in seals.items():
+        contents.write(change, _raw(target, name), [Arrival(move_id=seal.move_id)])
+    for name in names:
+        contents.unseal(change, _raw(target, name))
+    return change
 
 
-def _refuse_collisions(source: State, target: State) -> None:
-    if target.get(Seal, Seal.KEY):
+def _refuse_collisions(source: Store, target: Store) -> None:
+    records = contents.read(source).whole()  # so a damaged record too is found before anything is sealed
+    if _seal(target, REGISTER):
         return
-    for cls in _USERS_OWN:
-        if both := sorted(set(source.keys(cls)) & set(target.keys(cls))):
-            raise ConfigError(
-                f"Both state stores hold a {cls.kind} named {both[0].replace('/', '.')}, so nothing was moved. "
-                "Drop one of the two, or use another Redis database."
-            )
+    for name, own in records.items():
+        there = _raw(target, name)
+        taken = {cls: set(there.keys(cls)) for cls in _COUNTED} if not _seal(target, name) else {}
+        for record in own:
+            cls = type(record)
+            if record.key in taken.get(cls, ()) and (cls in USERS_OWN or there.get(cls, record.key) != record):
+                where = "" if name in (REGISTER, DEFAULT_TENANT) else f" in the tenant {name}"
+                raise ConfigError(
+                    f"Both state stores hold a {cls.kind} named {record.key.replace('/', '.')}{where}, so nothing "
+                    "was moved. Drop one of the two, or use another Redis database."
+                )
+
+
+def _raw(store: Store, tenant: str) -> State:
+    return State(store, tenant, heed_seal=False)
+
+
+def _seal(store: Store, tenant: str) -> Seal | None:
+    return _raw(store, tenant).get(Seal, Seal.KEY)
+
+
+def _object_count(store: Store, tenants: Iterable[str]) -> int:
+    return sum(len(_raw(store, name).keys(cls)) for name in tenants for cls in _COUNTED)

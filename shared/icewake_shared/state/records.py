@@ -18,13 +18,15 @@ R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 
 ALL = "all"
+PREFIX = "icewake:"
+REGISTER = "_register"  # holds what belongs to the whole store, under a name that no tenant can have
 EVERYTHING = Span()
 _CONTENTION_SECONDS = 30
 _LONGEST_KEPT_TEXT = 4000
 
 
 def key_prefix(tenant: str) -> str:
-    return f"icewake:{tenant}:"
+    return f"{PREFIX}{tenant}:"
 
 
 class UnreadableError(StateError):
@@ -32,7 +34,10 @@ class UnreadableError(StateError):
 
 
 class Seal(Record):
-    """Marks a store whose state has moved. Every read looks for it, so an open session cannot use stale state."""
+    """Marks a store whose state has moved. Every read looks for it, so an open session cannot use stale state.
+
+    It is kept in the register. One that is kept in a tenant is from a release that moved tenants singly.
+    """
 
     kind = "seal"
     KEY: ClassVar[str] = "state"
@@ -49,7 +54,7 @@ class State:
     def __init__(self, store: Store, tenant: str, *, heed_seal: bool = True) -> None:
         self.store = store
         self.tenant = tenant
-        self._heed_seal = heed_seal
+        self._seal_keys = [f"{key_prefix(name)}{Seal.kind}:{Seal.KEY}" for name in {tenant, REGISTER} if heed_seal]
 
     def get(self, cls: type[R], key: str) -> R | None:
         return Transaction(self).get(cls, key)
@@ -96,11 +101,11 @@ class State:
 
     def read(self, keys: list[str]) -> dict[str, str | None]:
         """The stored text under each key, along with the proof that the store is not sealed."""
-        seal_key = self.record_key(Seal, Seal.KEY)
-        keys = [*keys, seal_key] if self._heed_seal else keys
+        keys = [*keys, *self._seal_keys]
         values = dict(zip(keys, self.store.read(keys), strict=True))
-        if self._heed_seal and (seal := values[seal_key]):
-            raise ConfigError(Seal.decode(Seal.KEY, seal).advice)
+        for key in self._seal_keys:
+            if seal := values[key]:
+                raise ConfigError(Seal.decode(Seal.KEY, seal).advice)
         return values
 
 
@@ -169,7 +174,7 @@ class Transaction:
         return self.state.store.commit(self._change) if self._change.values else self.is_current()
 
     def _write(self, cls: type[Record], key: str, record: Record | None) -> None:
-        before, after = _entries(self.get(cls, key)), _entries(record)
+        before, after = index_entries(self.get(cls, key)), index_entries(record)
         for index in before | after:
             if before.get(index) != after.get(index):
                 self._change.scores[self.state.index_key(cls, index), key] = after.get(index)
@@ -195,5 +200,5 @@ def _warn_once(message: str) -> None:
     log.warning("%s It is passed over.", message)
 
 
-def _entries(record: Record | None) -> dict[str, float]:
+def index_entries(record: Record | None) -> dict[str, float]:
     return {} if record is None else {ALL: 0} | record.indexes()

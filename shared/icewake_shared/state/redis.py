@@ -6,10 +6,12 @@ marker key of its own. In doubt, we try to take that marker: if it is free, the 
 never can; if it is taken, the commit happened.
 """
 
+import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 import redis
 from redis.backoff import NoBackoff
@@ -17,38 +19,52 @@ from redis.retry import Retry
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from icewake_shared.errors import AccessError, ConfigError, OutcomeUnknownError, StateError, redact
+from icewake_shared.state.redis_address import SOCKET_SECONDS, TIMEOUTS, TLS_FILES, RedisAddress
 from icewake_shared.state.store import Change, Span
 
 T = TypeVar("T")
 
-SOCKET_SECONDS = 5
+_SNAPSHOT_SECONDS = 300
 _MARKER_SECONDS = 600
 
 
 def _is_passing(error: BaseException) -> bool:
-    lost = isinstance(error, redis.ConnectionError | redis.TimeoutError)
+    lost = isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError)
     return lost and not isinstance(error, redis.AuthenticationError)
+
+
+def _connect(url: str, seconds: float) -> Any:
+    address = RedisAddress.parse(url)
+    for option in TLS_FILES:
+        if (path := address.options.get(option)) and not os.access(path, os.R_OK):
+            raise ValueError(f"its {option} file, {path}, cannot be read")
+    # The driver's own retries would send an EXEC twice. Bytes that are not text make a record damaged, and no more.
+    options: dict[str, Any] = {"retry": Retry(NoBackoff(), 0), "decode_responses": True, "encoding_errors": "replace"}
+    options |= TIMEOUTS | {"socket_timeout": seconds}
+    if address.service is None:
+        # The driver lets the URL outrank arguments, and knows fewer spellings of the TLS options than Celery does.
+        others = {name: value for name, value in address.options.items() if not name.startswith("ssl_")}
+        return redis.Redis.from_url(f"{url.partition('?')[0]}?{urlencode(others)}", **options, **(address.tls or {}))
+    options |= {"db": address.db, "username": address.username, "password": address.password}
+    options |= {"ssl": True, **address.tls} if address.tls else {}
+    return redis.Sentinel(address.hosts, sentinel_kwargs=address.sentinel_arguments()).master_for(
+        address.service, **options
+    )
 
 
 class RedisStore:
     def __init__(self, url: str, *, marker_prefix: str, patience: float = 10) -> None:
         """`patience` is how many seconds an outage may last before a call gives up."""
+        self._secret_url = url
         self._url = redact(url)
         self._marker_prefix = marker_prefix
         self._patience = patience
         try:
-            # The driver's own retries would send an EXEC twice.
-            self._client: Any = redis.Redis.from_url(
-                url,
-                decode_responses=True,
-                retry=Retry(NoBackoff(), 0),
-                socket_timeout=SOCKET_SECONDS,
-                socket_connect_timeout=SOCKET_SECONDS,
-            )
-        except ValueError:
-            raise ConfigError(f"{self._url} is not a Redis URL. It looks like redis://localhost:6379/0.") from None
-        with self._translated():
-            self._client.ping()
+            self._client = _connect(url, SOCKET_SECONDS)
+            with self._translated():
+                self._client.ping()
+        except (ValueError, TypeError) as error:  # the latter for an option that the driver does not know
+            raise ConfigError(f"Cannot use the Redis URL: {redact(str(error)).rstrip('.')}.") from None
 
     def read(self, keys: Sequence[str]) -> list[str | None]:
         with self._translated():
@@ -60,12 +76,30 @@ class RedisStore:
         with self._translated():
             return list(self._patiently(lambda: self._client.zrange(index, first, last, byscore=True, **options)))
 
+    def indexes(self, prefix: str) -> list[str]:
+        with self._translated():
+            names = self._patiently(lambda: set(self._client.scan_iter(count=5_000, _type="zset")))
+        return sorted(name for name in names if name.startswith(prefix))
+
+    def snapshot(self, prefixes: Mapping[str, str]) -> dict[str, dict[str, str]]:
+        """Redis serves nobody else while it gathers the reply."""
+        with self._translated(), closing(_connect(self._secret_url, _SNAPSHOT_SECONDS)) as client:
+            pipe = client.pipeline()
+            for index, prefix in prefixes.items():
+                pipe.sort(index, by="nosort", get=["#", f"{prefix}*"], groups=True)
+            return {
+                index: {member: value for member, value in pairs if value is not None}
+                for index, pairs in zip(prefixes, pipe.execute(), strict=True)
+            }
+
     def commit(self, change: Change) -> bool:
         with self._translated():
             return self._patiently(lambda: self._commit_once(change))
 
     def close(self) -> None:
         self._client.close()
+        if sentinels := getattr(self._client.connection_pool, "sentinel_manager", None):
+            sentinels.close()
 
     def _commit_once(self, change: Change) -> bool:
         marker = self._marker_prefix + uuid.uuid4().hex
@@ -87,6 +121,12 @@ class RedisStore:
             except (redis.WatchError, redis.ConnectionError, redis.TimeoutError):
                 # The driver raises WatchError for a lost connection as well as for a lost race.
                 return self._was_applied(marker)
+            except redis.ReadOnlyError:
+                # The server has become a replica. The same address may lead a new connection to the primary.
+                if pipe.connection:
+                    pipe.connection.disconnect()
+                self._client.connection_pool.disconnect(inuse_connections=False)
+                raise
             return True
 
     def _was_applied(self, marker: str) -> bool:
@@ -117,6 +157,10 @@ class RedisStore:
         except redis.AuthenticationError as error:
             raise AccessError(f"Redis at {self._url} refused the password. Check ICEWAKE_REDIS_URL.") from error
         except redis.RedisError as error:
+            if "AuthenticationError" in str(error):  # the driver gathers what the Sentinels said into one message
+                raise AccessError(
+                    f"The Sentinels at {self._url} refused the password. Check ICEWAKE_REDIS_SENTINEL_PASSWORD."
+                ) from error
             raise StateError(
                 f"Cannot use Redis at {self._url}: {redact(str(error)).rstrip('.')}. "
                 "Check that it is running, and that ICEWAKE_REDIS_URL is right."

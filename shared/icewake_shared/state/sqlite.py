@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -60,6 +60,18 @@ class SqliteStore:
         limit = -1 if span.limit is None else span.limit
         with self._guarded():
             return [member for (member,) in self._db.execute(query, (index, span.low, span.high, limit, span.skip))]
+
+    def indexes(self, prefix: str) -> list[str]:
+        with self._guarded():
+            return [
+                name for (name,) in self._db.execute("SELECT DISTINCT name FROM entries") if name.startswith(prefix)
+            ]
+
+    def snapshot(self, prefixes: Mapping[str, str]) -> dict[str, dict[str, str]]:
+        query = "SELECT member, value FROM entries JOIN records ON key = ? || member WHERE name = ?"
+        with self._guarded(), self._db as db:
+            db.execute("BEGIN")
+            return {index: dict(db.execute(query, (prefix, index))) for index, prefix in prefixes.items()}
 
     def commit(self, change: Change) -> bool:
         with self._guarded(), self._db as db:

@@ -1,7 +1,7 @@
 """The primitives that a state store provides. All logic lives above them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -32,6 +32,12 @@ class Store(Protocol):
 
     def range(self, index: str, span: Span) -> list[str]:
         """The members of an index."""
+
+    def indexes(self, prefix: str) -> list[str]:
+        """The names of the indexes that start with `prefix` and have members. It looks through the whole store."""
+
+    def snapshot(self, prefixes: Mapping[str, str]) -> dict[str, dict[str, str]]:
+        """For each index, the values whose keys are its prefix and a member, by member. All are of one moment."""
 
     def commit(self, change: Change) -> bool:
         """Apply the change exactly once and return True, or apply none of it and return False."""

@@ -9,13 +9,16 @@ from pathlib import Path
 
 from icewake.cli.doctor.findings import Finding, Verdict
 from icewake.cli.render import some
+from icewake_shared.model.presence import Presence, Role
 from icewake_shared.model.run import Run
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task, TaskState
+from icewake_shared.model.tenant import DEFAULT_TENANT
 from icewake_shared.settings import Settings
-from icewake_shared.state import leases
+from icewake_shared.state import leases, tenants
+from icewake_shared.state.kinds import USERS_OWN
 from icewake_shared.state.location import STATE_FILE, open_state
-from icewake_shared.state.records import State
+from icewake_shared.state.records import State, Transaction
 
 OVERDUE_SECONDS = 600
 _NO_STATE = Finding(Verdict.SKIPPED, "There are no tasks yet.")
@@ -31,7 +34,7 @@ def unwritable(path: Path) -> Iterator[Finding]:
 
 
 @contextmanager
-def _existing_state(settings: Settings) -> Iterator[State | None]:
+def existing_state(settings: Settings) -> Iterator[State | None]:
     if not settings.redis_url and not os.path.exists(settings.home / STATE_FILE):
         yield None  # opening it would create it
         return
@@ -40,65 +43,74 @@ def _existing_state(settings: Settings) -> Iterator[State | None]:
         yield state
 
 
+def _served(state: State) -> list[State]:
+    return [State(state.store, name) for name in tenants.served_with(state)]
+
+
+def _alive(state: State, role: Role) -> list[Presence]:
+    """The tenant's own processes, and those of the default tenant if they serve it too."""
+    default = State(state.store, DEFAULT_TENANT)
+    states = {state.tenant: state} | ({DEFAULT_TENANT: default} if state.tenant in tenants.served_with(default) else {})
+    return list({it.id: it for each in states.values() for it in leases.alive(each, role)}.values())
+
+
+def _label(task: Task, state: State, settings: Settings) -> str:
+    return str(task.name) if state.tenant == settings.tenant else f"{task.name} (tenant {state.tenant})"
+
+
 def check_state(settings: Settings) -> Iterator[Finding]:
     where = "Redis" if settings.redis_url else f"SQLite at {settings.home / STATE_FILE}"
     if not settings.redis_url and (faults := list(unwritable(settings.home / STATE_FILE))):
         yield from faults
         return
-    with _existing_state(settings) as state:
+    with existing_state(settings) as state:
         if state is None:
             yield Finding(Verdict.OK, f"{where} will be made on first use.")
         else:
-            counts = f"{len(state.keys(Stream)):,} stream(s) and {len(state.keys(Task)):,} task(s)"
-            yield Finding(Verdict.OK, f"{where} holds {counts}.")
+            served = _served(state)
+            streams, tasks = (sum(len(each.keys(cls)) for each in served) for cls in (Stream, Task))
+            among = f", in {len(served):,} tenants" if len(served) > 1 else ""
+            yield Finding(Verdict.OK, f"{where} holds {streams:,} stream(s) and {tasks:,} task(s){among}.")
+            for each in served:
+                yield from _unreadable(each)
     if settings.redis_url:
-        from icewake_shared.state.redis_facts import InspectedRedis
+        from icewake_shared.state.redis_facts import risks
 
-        with closing(InspectedRedis(settings.redis_url, marker_prefix="")) as redis:
-            yield from _durability(redis.facts())
+        for risk in risks(settings.redis_url):
+            yield Finding(Verdict.FAILED if risk.is_grave else Verdict.WARNING, risk.text, risk.fix)
 
 
-def _durability(facts: dict[str, str]) -> Iterator[Finding]:
-    def setting(line: str) -> str:
-        return f"Put `{line}` in redis.conf. To apply it now: redis-cli CONFIG SET {line}"
-
-    if facts.get("role", "master") != "master":
-        yield Finding(Verdict.FAILED, "It is a replica.", "Point ICEWAKE_REDIS_URL at the primary.")
-    if facts.get("cluster_enabled") == "1":
-        yield Finding(Verdict.FAILED, "It is a Redis Cluster, which is not supported.", "Use a single server.")
-    if facts.get("aof_last_write_status", "ok") != "ok":
-        yield Finding(Verdict.FAILED, "It cannot write to its disk.", "Read its log, and free some space.")
-    if facts.get("aof_enabled") == "0":
-        yield Finding(Verdict.FAILED, "appendonly is off: a restart loses watermarks.", setting("appendonly yes"))
-    if (fsync := facts.get("appendfsync", "always")) != "always":
-        text = f"appendfsync is {fsync}: a power cut can lose writes, and a batch then comes again."
-        yield Finding(Verdict.WARNING, text, setting("appendfsync always"))
-    if (policy := facts.get("maxmemory_policy", "noeviction")) != "noeviction":
-        verdict = Verdict.WARNING if facts.get("maxmemory") == "0" else Verdict.FAILED
-        text = f"maxmemory-policy is {policy}: at its memory limit, Redis drops keys."
-        yield Finding(verdict, text, setting("maxmemory-policy noeviction"))
-    if not {"aof_enabled", "appendfsync", "maxmemory_policy"} <= facts.keys():
-        advice = "Make sure of appendonly yes, appendfsync always and maxmemory-policy noeviction."
-        yield Finding(Verdict.WARNING, "It does not let its durability settings be read.", advice)
+def _unreadable(state: State) -> Iterator[Finding]:
+    faults = [error for cls in USERS_OWN for error in Transaction(state).sift(cls, state.keys(cls))[1].values()]
+    if faults:
+        text, _, fix = faults[0].message.rpartition(". ")
+        yield Finding(
+            Verdict.FAILED, f"The tenant {state.tenant} has {len(faults):,} unreadable record(s). {text}.", fix
+        )
 
 
 def check_scheduler(settings: Settings) -> Iterator[Finding]:
-    with _existing_state(settings) as state:
+    with existing_state(settings) as state:
         if state is None:
             yield _NO_STATE
             return
-        if schedulers := leases.alive(state, "scheduler"):
-            yield Finding(Verdict.OK, f"{len(schedulers)} running.")
-            return
-        roots = [task for task in state.scan(Task) if task.state is TaskState.STARTED and task.is_root]
+        schedulers = {each: _alive(each, "scheduler") for each in _served(state)}
+        roots = {
+            _label(task, each, settings): task
+            for each, own in schedulers.items()
+            for task in ([] if own else each.scan_readable(Task))
+            if task.state is TaskState.STARTED and task.is_root
+        }
     fix = "Start `icewake serve`, or call `icewake tick` regularly."
     late = time.time() - OVERDUE_SECONDS
     # `icewake tick` leaves no other sign than that due times are kept.
-    if overdue := [str(task.name) for task in roots if task.schedule and task.due_at and task.due_at < late]:
+    if overdue := [name for name, task in roots.items() if task.schedule and task.due_at and task.due_at < late]:
         text = f"None is running, and {some(overdue)} fell due over {OVERDUE_SECONDS // 60} minutes ago."
         yield Finding(Verdict.FAILED, text, fix)
     elif roots:
-        yield Finding(Verdict.WARNING, f"None is running for {some([str(task.name) for task in roots])}.", fix)
+        yield Finding(Verdict.WARNING, f"None is running for {some(list(roots))}.", fix)
+    elif running := {it.id for own in schedulers.values() for it in own}:
+        yield Finding(Verdict.OK, f"{len(running)} running.")
     else:
         yield Finding(Verdict.SKIPPED, "None is running, and no resumed task needs one.")
 
@@ -107,21 +119,26 @@ def check_workers(settings: Settings) -> Iterator[Finding]:
     if not settings.redis_url:
         yield Finding(Verdict.SKIPPED, "With no Redis, tasks run in the scheduler's own process.")
         return
+    workers: dict[str, Presence] = {}
+    unserved: dict[str, set[str]] = defaultdict(set)
+    urgent = set()
     state = open_state(settings)
     with closing(state.store):
-        workers, tasks, waiting = leases.alive(state, "worker"), state.scan(Task), state.scan(Run, Run.WAITING)
+        for each in _served(state):
+            own, tasks = _alive(each, "worker"), each.scan_readable(Task)
+            workers |= {worker.id: worker for worker in own}
+            waiting = [run.task for run in each.scan_readable(Run, Run.WAITING)]
+            for task in (*tasks, *waiting):
+                if not leases.is_served(own, task.warehouse):
+                    unserved[task.warehouse].add(_label(task, each, settings))
+                    if task.state is TaskState.STARTED or task in waiting:
+                        urgent.add(task.warehouse)
     if workers:
-        served = sorted({name for worker in workers for name in worker.warehouses})
-        which = some(served) if all(worker.warehouses for worker in workers) else "every warehouse"
+        served = sorted({name for worker in workers.values() for name in worker.warehouses})
+        which = some(served) if all(worker.warehouses for worker in workers.values()) else "every warehouse"
         yield Finding(Verdict.OK, f"{len(workers)} running, for {which}.")
-    elif not tasks:
+    elif not unserved:
         yield Finding(Verdict.WARNING, "None is running.", "Start `icewake worker` before you run a task.")
-    needed = [*(task for task in tasks if task.state is TaskState.STARTED), *(run.task for run in waiting)]
-    urgent = {task.warehouse for task in needed}
-    unserved: dict[str, set[str]] = defaultdict(set)
-    for task in (*tasks, *needed):
-        if not leases.is_served(workers, task.warehouse):
-            unserved[task.warehouse].add(str(task.name))
     for warehouse, names in sorted(unserved.items()):
         yield Finding(
             Verdict.FAILED if warehouse in urgent else Verdict.WARNING,

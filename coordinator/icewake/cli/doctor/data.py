@@ -13,11 +13,13 @@ from urllib.parse import urlsplit
 import sqlalchemy
 from pyiceberg.catalog import Catalog
 
-from icewake.cli.doctor.control import unwritable
+from icewake.cli.doctor.control import existing_state, unwritable
 from icewake.cli.doctor.findings import Finding, Verdict
-from icewake_shared.errors import UnsupportedError
+from icewake_shared.errors import IcewakeError, UnsupportedError
+from icewake_shared.model.tenant import Tenant
 from icewake_shared.names import TableName
 from icewake_shared.settings import Settings
+from icewake_shared.state import tenants
 from icewake_workers.lake.catalogs import Catalogs
 from icewake_workers.lake.configuration import read_configuration
 from icewake_workers.lake.connections import is_sql, open_named_catalog
@@ -63,6 +65,32 @@ def check_catalog(settings: Settings) -> Iterator[Finding]:
             yield from list(unwritable(settings.home / "catalog.db")) or [
                 Finding(Verdict.OK, f"{which} will be made on first use.")
             ]
+
+
+def check_tenants(settings: Settings) -> Iterator[Finding]:
+    """The catalogs of the isolated tenants that these settings serve."""
+    with existing_state(settings) as state:
+        served = [tenants.require(state, name) for name in tenants.served_with(state)] if state else []
+    isolated = [tenant for tenant in served if tenant.isolated]
+    faults = [
+        finding._replace(text=f"Tenant {tenant.name}: {finding.text}")
+        for tenant in isolated
+        for finding in _catalogs_of(tenant, settings)
+        if finding.verdict is not Verdict.OK
+    ]
+    yield from faults
+    if isolated and not faults:
+        yield Finding(Verdict.OK, f"The catalogs of {len(isolated):,} isolated tenant(s) are in order.")
+
+
+def _catalogs_of(tenant: Tenant, settings: Settings) -> Iterator[Finding]:
+    for name in tenant.catalogs or [None]:
+        own = settings.model_copy(update={"home": settings.home / "tenants" / tenant.name, "catalog": name})
+        try:
+            yield from check_catalog(own)
+        except IcewakeError as error:
+            text, stop, advice = error.message.partition(". ")
+            yield Finding(Verdict.FAILED, text + stop.strip(), advice)
 
 
 def check_storage(settings: Settings) -> Iterator[Finding]:

@@ -19,6 +19,7 @@ from icewake.cli.render import printable
 from icewake_shared import settings as configuration
 from icewake_shared.errors import ConfigError, IcewakeError, redact
 from icewake_shared.settings import Settings
+from icewake_shared.state.redis_address import SCHEMES
 from icewake_workers.lake.configuration import read_configuration
 
 _COLOURS = {Verdict.OK: "green", Verdict.SKIPPED: "dim", Verdict.WARNING: "yellow", Verdict.FAILED: "bold red"}
@@ -36,6 +37,7 @@ _CHECKS = (
     _Check("state", "control", "Check that ICEWAKE_REDIS_URL or ICEWAKE_HOME is right, and that it can be reached."),
     _Check("catalog", "data", "Check that it is running, and its uri and credentials in .pyiceberg.yaml."),
     _Check("storage", "data", "Check the storage's endpoint and credentials in .pyiceberg.yaml.", "catalog"),
+    _Check("tenants", "data", "Check the catalogs that `icewake tenant list` shows.", "state"),
     _Check("scheduler", "control", "Check the state store.", "state"),
     _Check("workers", "control", "Check the state store.", "state"),
     _Check("ray", "compute", "Check that the head is running and has a free CPU."),
@@ -144,7 +146,7 @@ def _settings_table(sources: dict[str, tuple[Any, str]], settings: Settings | No
         value = getattr(settings, name) if settings else value
         if value is None:
             text = "not set"
-        elif not field.repr and not (name == "redis_url" and str(value).startswith(("redis://", "rediss://"))):
+        elif not field.repr and not (name == "redis_url" and str(value).startswith(SCHEMES)):
             text = "***"
         else:
             text = value.human_readable(decimal=True) if isinstance(value, ByteSize) else str(value)
