@@ -121,6 +121,18 @@ class TaskFailedError(IcewakeError):
         self.runs = runs or []
 
 
+class RequestError(IcewakeError):
+    """An HTTP request is malformed."""
+
+    code = "request"
+
+
+class UnavailableError(IcewakeError):
+    """The server cannot be reached, or is stopping."""
+
+    code = "unavailable"
+
+
 class ConfigError(IcewakeError):
     code = "config"
 
@@ -138,6 +150,6 @@ class StorageError(IcewakeError):
 
 
 class TimeLimitError(IcewakeError):
-    """A run has outlasted its task's USER_TASK_TIMEOUT_MS. It shows only in the task history."""
+    """A run has outlasted its task's USER_TASK_TIMEOUT_MS, or a request the server's time limit."""
 
     code = "timeout"

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from icewake_shared.errors import AlreadyExistsError, NotFoundError, SqlError
-from icewake_shared.model.access import OPERATOR, Caller
+from icewake_shared.model.access import OPERATOR, AuditEntry, Caller, Privilege
 from icewake_shared.model.claim import Step
 from icewake_shared.model.feed import Feed
 from icewake_shared.model.record import NamedRecord
 from icewake_shared.model.routine import View
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import DEFAULT_SCHEMA, Ident, Name, ObjectName, TableName, ambiguous
-from icewake_shared.state import runs
+from icewake_shared.state import audit, runs
 from icewake_shared.state.location import NAMED
 from icewake_shared.state.records import Transaction
+from icewake_workers.confinement import Confinement
 from icewake_workers.delta.executor import Executor
 from icewake_workers.lake.table import LakeTable
 from icewake_workers.rights import Rights
@@ -51,7 +52,9 @@ class Context:
     ) -> None:
         self.runtime = runtime
         self.caller = caller
+        self._authors: frozenset[str] = frozenset()
         self.rights = Rights(runtime, caller)
+        self.confinement = Confinement(runtime.settings, None)
         self.settings = runtime.settings
         self.state = runtime.state
         self.catalogs = runtime.catalogs
@@ -65,11 +68,23 @@ class Context:
         self.target: TableName | None = None  # of a statement that writes
         self._resolved: dict[Name, tuple[TableName, bool]] = {}
         self._tables: dict[TableName, LakeTable] = {}
+        self.audit: AuditEntry | None = None  # of this statement, until it is logged
+        if caller.role or runtime.tenant.isolated:
+            self.confine()
 
-    def beside(self, schema: Schema, step: Step | None = None) -> "Context":
-        """For another statement of the same body. It sees the tables anew."""
+    def confine(self) -> None:
+        """From now on, reach only what the tenant may. Even the operator does so, to use SQL that a role has stored."""
+        self.catalogs = self.runtime.fenced_catalogs
+        self.confinement = Confinement(self.settings, self.runtime.tenant)
+
+    def beside(self, schema: Schema, step: Step | None = None, authors: frozenset[str] = frozenset()) -> "Context":
+        """For another statement of the same body, or of the procedures of `authors`. It sees the tables anew."""
         other = Context(self.runtime, schema, step, self.drive, self.caller)
         other.executor, other.inherited, other.ranges = self.executor, self.inherited, self.ranges
+        if authors := authors | self._authors:
+            other._authors, other.rights = authors, Rights(self.runtime, self.caller, authors)
+        if authors or self.confinement.applies:
+            other.confine()
         return other
 
     def refuse_taken(self, name: Name, *kinds: type[NamedRecord]) -> None:
@@ -91,9 +106,13 @@ class Context:
         def with_step(tx: Transaction) -> T:
             if self.step:
                 runs.mark_done(tx, self.step)
+            if self.audit:
+                audit.append(tx, self.audit)
             return work(tx)
 
-        return self.state.transact(with_step)
+        result = self.state.transact(with_step)
+        self.audit = None
+        return result
 
     def qualify(self, name: Name) -> Name:
         return name if name.qualifier else Name((*self.schema, name.last))
@@ -116,6 +135,8 @@ class Context:
 
     def find_table(self, name: Name) -> LakeTable | None:
         exact, exists = self.resolve_table(name)
+        if exists and not self.rights.sees_table(exact):
+            self.rights.require(Privilege.SELECT, exact)
         return table if exists and not (table := self.load(exact)).is_pending else None
 
     def table(self, name: Name) -> LakeTable:

@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass
 
+from pydantic import ByteSize
 from pyiceberg.catalog import Catalog
 
 from icewake_shared.errors import NotFoundError
@@ -12,6 +13,7 @@ from icewake_shared.state import tenants
 from icewake_shared.state.location import open_state
 from icewake_shared.state.records import State
 from icewake_workers.lake.catalogs import Catalogs
+from icewake_workers.lake.tenant_catalogs import TenantCatalogs, catalogs_of
 
 
 @dataclass(frozen=True)
@@ -20,25 +22,28 @@ class Runtime:
     state: State
     catalogs: Catalogs
     tenant: Tenant
+    fenced_catalogs: TenantCatalogs  # for a caller with a role. An isolated tenant has no others
 
     @classmethod
     def open(cls, settings: Settings, catalog: Catalog | None = None) -> "Runtime":
         state = open_state(settings)
         try:
             tenant = tenants.describe(state)
-            return cls(_within_quota(settings, tenant), state, Catalogs(settings, catalog, tenant), tenant)
+            return cls.of(settings, state, tenant, catalogs_of(settings, tenant, catalog))
         except BaseException:
             state.store.close()
             raise
 
+    @classmethod
+    def of(cls, settings: Settings, state: State, tenant: Tenant, whole: Catalogs) -> "Runtime":
+        memory = ByteSize(min(settings.memory_limit, tenant.quotas.memory or settings.memory_limit))
+        settings = settings.model_copy(update={"tenant": tenant.name, "memory_limit": memory})
+        fenced = TenantCatalogs(whole, tenant, settings.home)
+        return cls(settings, state, fenced if tenant.isolated else whole, tenant, fenced)
+
     def close(self) -> None:
         self.catalogs.close()
         self.state.store.close()
-
-
-def _within_quota(settings: Settings, tenant: Tenant) -> Settings:
-    memory = min(settings.memory_limit, tenant.quotas.memory or settings.memory_limit)
-    return settings.model_copy(update={"tenant": tenant.name, "memory_limit": type(settings.memory_limit)(memory)})
 
 
 class Runtimes:
@@ -62,9 +67,11 @@ class Runtimes:
         with self._lock:
             known = self._open.get(name)
             if known is None or known.tenant != tenant:
-                catalogs = Catalogs(self.settings, None, tenant, like=known.catalogs if known else None)
-                state = State(self.state.store, name)
-                known = self._open[name] = Runtime(_within_quota(self.settings, tenant), state, catalogs, tenant)
+                if known and (known.tenant.catalogs, known.tenant.created_on) == (tenant.catalogs, tenant.created_on):
+                    whole = known.fenced_catalogs.whole
+                else:
+                    whole = catalogs_of(self.settings, tenant)
+                known = self._open[name] = Runtime.of(self.settings, State(self.state.store, name), tenant, whole)
             return known
 
     def close(self) -> None:

@@ -1,10 +1,11 @@
 """Roles, their rights, and the audit log."""
 
+import time
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from icewake_shared.model.record import Frozen, IdentifiedRecord, NamedRecord, Record
+from icewake_shared.model.record import Frozen, IdentifiedRecord, NamedRecord, Record, new_id
 from icewake_shared.model.tenant import Token
 from icewake_shared.names import display
 
@@ -43,10 +44,15 @@ class Privilege(StrEnum):
     USAGE = "USAGE"
 
 
+ScopeKind = Literal["account", "schema", "table", "warehouse"]
+AuditSeries = Literal["rights", "definitions", "tasks"]
+_ON_OBJECTS = (Privilege.CREATE, Privilege.OPERATE, Privilege.USAGE)
+
+
 class Scope(Frozen):
     """What a right is on. A schema's or table's path starts with its catalog's name, unless that is the default."""
 
-    kind: Literal["account", "schema", "table", "warehouse"]
+    kind: ScopeKind
     path: tuple[str, ...] = ()
 
     def covers(self, other: "Scope") -> bool:
@@ -55,11 +61,26 @@ class Scope(Frozen):
             return schema[: len(self.path)] == self.path
         return self.kind == "account" or self == other
 
+    @property
+    def privileges(self) -> tuple[Privilege, ...]:
+        """Those that mean something on it."""
+        if self.kind == "warehouse":
+            return (Privilege.USAGE,)
+        return tuple(it for it in Privilege if self.kind != "table" or it not in _ON_OBJECTS)
+
+    @property
+    def sql(self) -> str:
+        return f"{self.kind.upper()} {display(*self.path)}".strip()
+
     def __str__(self) -> str:
-        return f"{self.kind} {display(*self.path)}".strip()
+        return f"{self.kind} {display(*self.path)}" if self.path else "the account"
 
 
 ACCOUNT = Scope(kind="account")
+
+
+def warehouse_scope(name: str) -> Scope:
+    return Scope(kind="warehouse", path=(name,))
 
 
 class Rule(Frozen):
@@ -89,13 +110,20 @@ class AuditEntry(IdentifiedRecord):
     kind = "audit"
     BY_TIME: ClassVar[str] = "time"
 
+    series: AuditSeries
     at: float
     actor: str
     role: str | None
     action: str
     object: str
     text: str | None = None
-    outcome: str
+
+    @classmethod
+    def of(cls, caller: Caller, series: AuditSeries, action: str, on: str, text: str | None = None) -> Self:
+        who = {"actor": caller.name, "role": caller.role}
+        return cls.model_validate(
+            dict(who, id=new_id(), series=series, at=time.time(), action=action, object=on, text=text)
+        )
 
     def indexes(self) -> dict[str, float]:
-        return {self.BY_TIME: self.at}
+        return {self.BY_TIME: self.at, self.series: self.at}

@@ -29,7 +29,8 @@ class Tenant(Record):
     created_on: float = 0
     isolated: bool = False  # it has catalogs of its own, and the lists below bind the operator's SQL in it too
     catalogs: tuple[str, ...] = ()  # named in .pyiceberg.yaml, its default first; with none, one is made for it
-    paths: tuple[str, ...] = ()  # folders and object store prefixes
+    storage: tuple[str, ...] = ()  # where its tables may lie, besides their catalog's warehouse
+    paths: tuple[str, ...] = ()  # folders and object store prefixes, for pipes and sinks
     hosts: tuple[str, ...] = ()  # host or host:port
     secrets: tuple[str, ...] = ()  # names of variables, and paths of files or folders
     quotas: Quotas = Quotas()
@@ -37,6 +38,9 @@ class Tenant(Record):
     @property
     def key(self) -> str:
         return self.name
+
+    def how_to_allow(self, option: str) -> str:
+        return f"The operator can allow it: icewake tenant alter {self.name} {option}"
 
 
 class Token(Record):

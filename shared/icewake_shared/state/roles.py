@@ -39,3 +39,13 @@ def changed(role: Role, privileges: Iterable[Privilege], on: Scope, allow: bool)
         if allows(role, privilege, on) != allow:
             role = role.replace(rules=(*kept, Rule(privilege=privilege, on=on, allows=allow)))
     return role
+
+
+def follow_rename(tx: Transaction, old: Scope, new: Scope) -> None:
+    """Give a table's new name the rules of its old one, which keeps them too."""
+    for role in tx.scan(Role):
+        after = role
+        for rule in (rule for rule in role.rules if rule.on == old):
+            after = changed(after, [rule.privilege], new, rule.allows)
+        if after != role:
+            tx.put(after)

@@ -10,7 +10,7 @@ from icewake_shared.errors import NotFoundError, UnauthenticatedError
 from icewake_shared.model.access import ADMIN
 from icewake_shared.model.tenant import Token
 from icewake_shared.state import tenants
-from icewake_shared.state.records import State, Transaction
+from icewake_shared.state.records import ALL, State, Transaction
 
 FIRST_TOKEN_SECONDS = 7 * 86_400
 _SHAPE = re.compile(rf"{Token.PREFIX}([0-9a-f]{{12}})_[0-9a-f]{{64}}")
@@ -69,3 +69,15 @@ def revoke(state: State, token_or_id: str) -> Token:
         return token
 
     return tenants.register_of(state).transact(work)
+
+
+def listed(state: State, tenant: str | None = None) -> list[Token]:
+    found = tenants.register_of(state).scan(Token, Token.of_tenant(tenant) if tenant else ALL)
+    return sorted(found, key=lambda token: (token.tenant, token.created_on))
+
+
+def revoke_all(state: State, tenant: str, role: str | None = None) -> int:
+    doomed = [token for token in listed(state, tenant) if role in (None, token.role) and token.revoked_at is None]
+    for token in doomed:
+        revoke(state, token.id)
+    return len(doomed)

@@ -8,7 +8,7 @@ from sqlglot.tokenizer_core import Token
 
 from icewake_shared.errors import SqlError, UnsupportedError
 from icewake_shared.names import Name
-from icewake_shared.syntax import parameters, pipes, routines, streams, tables, tasks
+from icewake_shared.syntax import access, parameters, pipes, routines, streams, tables, tasks
 from icewake_shared.syntax import statements as st
 from icewake_shared.syntax.cursor import Cursor
 from icewake_shared.syntax.discretion import discreet, refuse_to_store
@@ -26,6 +26,8 @@ _IN_NO_SCHEMA: dict[str, type[st.Show]] = {
     "FEEDS": st.ShowFeeds,
     "SINKS": st.ShowSinks,
     "TAGS": st.ShowTags,
+    "ROLES": access.ShowRoles,
+    "AUDIT": access.ShowAuditLog,
 }
 _LISTINGS = _IN_NO_SCHEMA | {
     "TABLES": st.ShowTables,
@@ -36,7 +38,7 @@ _LISTINGS = _IN_NO_SCHEMA | {
 }
 _TRANSACTION_STARTS = ("BEGIN", "START", "COMMIT", "ROLLBACK")
 _REFUSED_STARTS = (
-    *("GRANT", "REVOKE", "SET", "UNSET", "UNDROP", "COMMENT", "PUT", "GET", "LIST"),
+    *("SET", "UNSET", "UNDROP", "COMMENT", "PUT", "GET", "LIST"),
     *("DECLARE", "LET", "IF", "FOR", "WHILE", "ATTACH", "INSTALL", "LOAD", "PRAGMA", "EXPORT", "IMPORT", "VACUUM"),
 )
 
@@ -85,7 +87,7 @@ def _parse_all(tokens: list[Token], text: str) -> list[st.Located]:
     for chunk in split(tokens):
         cursor = Cursor(chunk, text)
         try:
-            located.append(st.Located(_statement(cursor), chunk[0].start))
+            located.append(st.Located(_statement(cursor), chunk[0].start, chunk[-1].end + 1))
             cursor.finish()
         except SqlError as error:
             raise error.locate(text, chunk[0].start) from None
@@ -142,6 +144,8 @@ def _statement(cursor: Cursor) -> st.Statement:
         )
     if first in _REFUSED_STARTS:
         raise cursor.unsupported(first)
+    if first in ("GRANT", "REVOKE"):
+        return access.grant_or_revoke(cursor)
     if cursor.accept("CREATE"):
         return _create(cursor)
     if cursor.accept("ALTER"):
@@ -225,7 +229,9 @@ def _kind(cursor: Cursor, verb: str, *kinds: str) -> str:
 def _create(cursor: Cursor) -> st.Statement:
     replace = cursor.accept("OR", "REPLACE")
     cursor.accept("ICEBERG")
-    match _kind(cursor, "CREATE", "TABLE", "STREAM", "TASK", "VIEW", "PROCEDURE", "PIPE", "SCHEMA"):
+    match _kind(cursor, "CREATE", "TABLE", "STREAM", "TASK", "VIEW", "PROCEDURE", "PIPE", "SCHEMA", "ROLE"):
+        case "ROLE":
+            return access.create_role(cursor, replace)
         case "PIPE":
             return pipes.create_pipe(cursor, replace)
         case "VIEW":
@@ -256,9 +262,10 @@ def _alter(cursor: Cursor) -> st.Statement:
 def _drop(cursor: Cursor) -> st.Statement:
     statements = {"TABLE": st.DropTable, "STREAM": st.DropStream, "TASK": st.DropTask, "SCHEMA": st.DropSchema}
     statements |= {"VIEW": st.DropView, "PROCEDURE": st.DropProcedure, "PIPE": st.DropPipe}
-    build = statements[_kind(cursor, "DROP", *statements)]
+    if (kind := _kind(cursor, "DROP", *statements, "ROLE")) == "ROLE":
+        return access.drop_role(cursor)
     if_exists = cursor.if_exists()
-    statement: st.Statement = build(cursor.name(), if_exists)
+    statement: st.Statement = statements[kind](cursor.name(), if_exists)
     _skip_argument_types(cursor, statement)
     if cursor.peek() in ("CASCADE", "PURGE"):
         raise cursor.unsupported(f"DROP ... {cursor.peek()}", "Drop each object by itself.")
@@ -282,7 +289,11 @@ def _skip_argument_types(cursor: Cursor, statement: st.Statement) -> None:
 
 
 def _show(cursor: Cursor) -> st.Statement:
-    kind = _kind(cursor, "SHOW", *_LISTINGS, "STREAMS", "SNAPSHOTS")
+    kind = _kind(cursor, "SHOW", *_LISTINGS, "STREAMS", "SNAPSHOTS", "GRANTS")
+    if kind == "GRANTS":
+        return access.show_grants(cursor)
+    if kind == "AUDIT":
+        cursor.expect("LOG")
     if kind == "SNAPSHOTS":
         cursor.choose("IN", "ON", "FROM")
         cursor.accept("TABLE")

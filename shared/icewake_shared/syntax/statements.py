@@ -28,10 +28,11 @@ class Statement:
 
 @dataclass(frozen=True)
 class Located:
-    """A statement, and where it starts in its script."""
+    """A statement, and where it starts and ends in its script."""
 
     statement: Statement
     offset: int
+    end: int | None = None
 
 
 @dataclass(frozen=True)

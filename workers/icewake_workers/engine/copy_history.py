@@ -5,6 +5,7 @@ import math
 import pyarrow as pa
 from sqlglot import exp
 
+from icewake_shared.model.access import Privilege
 from icewake_shared.names import ObjectName
 from icewake_shared.syntax.parser import parse_name
 from icewake_shared.syntax.trees import offset_of
@@ -30,6 +31,7 @@ _ARGUMENTS = {"table_name": "varchar", "start_time": "timestamptz", "end_time": 
 def copy_history(context: Context, call: exp.Expr) -> pa.Table:
     given, offset = arguments_of(context, call, _ARGUMENTS, required=["table_name"]), offset_of(call)
     table = context.table(parse_name(given["table_name"], offset))
+    context.rights.require(Privilege.SELECT, table.name)
     wanted = parse_name(given["pipe_name"], offset) if "pipe_name" in given else None
     start, end = float(given.get("start_time", -math.inf)), float(given.get("end_time", math.inf))
     rows = []

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from sqlglot import exp
 
 from icewake_shared.errors import SqlError, UnsupportedError
+from icewake_shared.model.access import Privilege
 from icewake_shared.model.stream import Position, Stream
 from icewake_shared.names import Name, ObjectName
 from icewake_shared.syntax.statements import Point
@@ -106,6 +107,9 @@ class Sources:
         if consumed is None:
             streams = [as_previewed(context.runtime, stream) for stream in streams_in(context, tree)]
             consumed = {stream.name: next_batch(context, stream) for stream in streams}
+        else:
+            for batch in consumed.values():
+                context.rights.require(Privilege.CONSUME, batch.changes.table.name)
         self._batches = consumed
 
     def relation_for(self, node: exp.Table | exp.TableFromRows) -> Relation:
@@ -125,6 +129,7 @@ class Sources:
                 refuse_time_travel(node, "the task history")
                 return InMemory(task_history.task_runs(context))
             raise context.missing("Table or stream", name, "SHOW TABLES or SHOW STREAMS")
+        context.rights.require(Privilege.SELECT, table.name)
 
         def position(clause: exp.HistoricalData) -> Position:
             point: Point = point_of(clause)

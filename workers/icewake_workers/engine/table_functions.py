@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from icewake_workers.context import Context
 from icewake_workers.engine import feed_functions
+from icewake_workers.engine.audit_log import audit_log
 from icewake_workers.engine.copy_history import copy_history
 from icewake_workers.engine.relations import InMemory, Relation
 from icewake_workers.engine.task_history import task_history
@@ -14,6 +15,7 @@ from icewake_workers.engine.task_history import task_history
 _HISTORIES: dict[str, Callable[[Context, exp.Expr], pa.Table]] = {
     "TASK_HISTORY": task_history,
     "COPY_HISTORY": copy_history,
+    "AUDIT_LOG": audit_log,
 }
 _IN_ICEWAKE: dict[str, Callable[[Context, exp.Expr], Relation]] = {
     "CHANGES": feed_functions.changes,

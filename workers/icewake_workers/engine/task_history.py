@@ -70,7 +70,7 @@ def database_of(context: Context, task: Task) -> str:
 
 def as_table(context: Context, runs: Sequence[Run]) -> pa.Table:
     waits = Waits(context)
-    return pa.Table.from_pylist([_row(context, run, waits) for run in runs], SCHEMA)
+    return pa.Table.from_pylist([_row(context, run, waits) for run in runs if context.rights.sees(run.task)], SCHEMA)
 
 
 def _row(context: Context, run: Run, waits: Waits) -> dict[str, Any]:
@@ -135,6 +135,7 @@ def task_history(context: Context, call: exp.Expr) -> pa.Table:
             and (name is None or name.ends(run.task.name))
             and root_id in (None, run.root_id)
             and (not error_only or run.state.is_error)
+            and context.rights.sees(run.task)
         )
 
     if name:

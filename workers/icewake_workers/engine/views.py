@@ -65,6 +65,8 @@ def _view_at(context: Context, node: exp.Expr) -> View | None:
 
 def query_of(context: Context, view: View) -> exp.Expr:
     """With its names qualified, so that neither the reader's schema nor the reader's WITH names can capture them."""
+    if view.owner:
+        context.confine()
     query = parse_tree(tokenize(view.query), view.query)
     name_outputs(query)
     for node in query.walk():

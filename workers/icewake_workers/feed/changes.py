@@ -133,7 +133,15 @@ class StepChanges:
         batches: Iterable[pa.RecordBatch]
         if limit is not None and at_most > max(limit, _WORTH_CACHING):
             ends = self.step.before.at, self.step.after.at
-            key = (self.table.uuid, ends, name, self.schema.schema_id, self.key_ids, self._places)
+            key = (
+                self._context.state.tenant,
+                self.table.uuid,
+                ends,
+                name,
+                self.schema.schema_id,
+                self.key_ids,
+                self._places,
+            )
             rows = cached(self._context.settings.home, key, self._batch_schema, produce)
             batches, offset = rows.slice(offset, limit).to_batches(), 0
         else:

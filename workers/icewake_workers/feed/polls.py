@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from icewake_shared.errors import NotFoundError, SqlError
+from icewake_shared.model.access import Privilege
 from icewake_shared.model.feed import Feed, Follower, Tag
 from icewake_shared.model.sink import Sink
 from icewake_shared.model.stream import Order
@@ -35,8 +36,24 @@ def require(context: Context, cls: type[F], name: str) -> F:
     raise NotFoundError(f"{cls.kind.title()} {name} does not exist. SHOW {cls.kind.upper()}S lists those that do.")
 
 
+def require_consumer(context: Context, feed: Feed) -> None:
+    """Where the caller sees none of its tables, it has no business with the feed."""
+    if (rights := context.rights).is_admin:
+        return
+    scope = Scope(context, feed.tables)
+    seen = [
+        name for name in scope.surviving_names() if scope.names_exactly(name) or rights.allows(Privilege.SELECT, name)
+    ]
+    for name in seen:
+        rights.require(Privilege.CONSUME, name)
+    if not seen:
+        rights.require_operator_of(feed)
+
+
 def take(context: Context, feed: Feed, reached: Place, has_rows: bool, ack: bool) -> None:
     """Have the feed move with the statement. Past commits that hold no change, it moves at once."""
+    if ack:
+        require_consumer(context, feed)
     leaves_out_more = reached.ignored != parse_vkey(feed.watermark).ignored  # which skips that table's changes
     if not (has_rows or leaves_out_more):
         _move_idle(context, feed, reached.vkey)
@@ -82,6 +99,7 @@ def sought(context: Context, follower: Follower, point: str, patterns: tuple[str
 
 
 def seek(context: Context, feed: Feed, point: str, patterns: tuple[str, ...] | None) -> None:
+    require_consumer(context, feed)
     _move(context, feed, sought(context, feed, point, patterns), feed.order.in_new_epoch())
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from icewake_shared.errors import AccessError, LimitError, SqlError
+from icewake_shared.model.access import Privilege
 from icewake_shared.names import Ident, Name, TableName
 from icewake_workers.context import Context
 from icewake_workers.lake.table import LakeTable
@@ -103,6 +104,7 @@ class Scope:
         tables = []
         for name in names:
             try:
+                self._context.rights.require(Privilege.SELECT, name)
                 table = self._context.catalogs.load_if_exists(name)
             except AccessError:
                 if self.names_exactly(name):

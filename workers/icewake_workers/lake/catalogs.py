@@ -21,7 +21,6 @@ from icewake_shared.errors import (
     StorageError,
     UnsupportedError,
 )
-from icewake_shared.model.tenant import Tenant
 from icewake_shared.names import Ident, Name, TableName, display
 from icewake_shared.settings import Settings
 from icewake_workers.lake import private
@@ -40,17 +39,7 @@ _UNSAFE_IN_NAME = re.compile(r"[/\\.#?%\x00-\x1f\x7f]")
 class Catalogs:
     """The catalog in use, and any other that `.pyiceberg.yaml` names. Each is opened when first needed."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        given: Catalog | None = None,
-        tenant: Tenant | None = None,
-        like: "Catalogs | None" = None,
-    ) -> None:
-        """`like` is for the same tenant as it was before a change, and shares its connections."""
-        if tenant and tenant.isolated:
-            own = {"home": settings.home / "tenants" / tenant.name, "catalog": next(iter(tenant.catalogs), None)}
-            settings = settings.model_copy(update=own)
+    def __init__(self, settings: Settings, given: Catalog | None = None) -> None:
         self._settings = settings
         self._given = given
         config = private.reload_configuration()

@@ -9,6 +9,7 @@ from pyarrow import fs
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from icewake_shared.errors import SqlError, UnsupportedError
+from icewake_workers.lake.fence import Fence
 from icewake_workers.lake.storage import Storage
 
 _URL = re.compile(r"([a-zA-Z][\w+.-]*)://(.*)", re.DOTALL)
@@ -36,8 +37,10 @@ def absolute(location: str) -> str:
 class Place:
     """`properties` are a catalog's, and hold the credentials."""
 
-    def __init__(self, location: str, properties: Mapping[str, Any]) -> None:
-        self.location = absolute(location)
+    def __init__(self, location: str, properties: Mapping[str, Any], fence: Fence | None = None) -> None:
+        self.location, self._fence = absolute(location), fence
+        if fence:
+            fence.require(self.location, location)
         scheme, _, self.path = self.location.partition("://") if self.is_remote else ("", "", self.location)
         self._prefix = f"{scheme}://" if scheme else ""
         properties = {
@@ -53,6 +56,11 @@ class Place:
     @property
     def is_remote(self) -> bool:
         return not self.location.startswith("/")
+
+    def require_inside(self, path: str, shown: str) -> None:
+        """A link may lead out of an allowed folder."""
+        if self._fence:
+            self._fence.require(self.url_of(path), shown)
 
     def url_of(self, path: str) -> str:
         return self._prefix + path

@@ -1,7 +1,7 @@
 """Every private pyiceberg name that Icewake relies on. Check each when the pinned version moves."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -50,6 +50,15 @@ def reload_configuration() -> Config:
     """pyiceberg reads `.pyiceberg.yaml` once, at import, which a long-lived process outlives."""
     catalog._ENV_CONFIG = read_configuration()
     return catalog._ENV_CONFIG
+
+
+def filter_io_properties(opened: catalog.Catalog, change: Callable[[Mapping[str, Any]], dict[str, Any]]) -> None:
+    """A catalog makes each table's FileIO from its own properties, with the table's on top."""
+
+    def load(properties: Mapping[str, Any] | None = None, location: str | None = None) -> Any:
+        return type(opened)._load_file_io(opened, change(properties or {}), location)
+
+    opened._load_file_io = load  # type: ignore[method-assign]
 
 
 def rest_catalog(name: str, properties: dict[str, Any], timeouts: tuple[float, float]) -> catalog.Catalog:

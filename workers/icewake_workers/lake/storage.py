@@ -17,6 +17,7 @@ import pyarrow as pa
 from pyiceberg.io import FileIO
 
 from icewake_shared.errors import AccessError, ConfigError, IcewakeError, StorageError, redact
+from icewake_workers.lake.fence import FencedIO
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -90,8 +91,12 @@ class Storage:
         return self.__dict__ | {"io": io}
 
     def locate(self, path: str) -> str:
-        """A form of the path that means the same in a process with another working directory."""
-        return path if ":" in path.partition("/")[0] else os.path.join(self._directory, path)
+        """A form of the path that means the same in a process with another working directory.
+
+        Caches are keyed by it and shared among tenants, so the fence is checked here and not only at opening.
+        """
+        located = path if ":" in path.partition("/")[0] else os.path.join(self._directory, path)
+        return self.io.fence.require(located) if isinstance(self.io, FencedIO) else located
 
     def open(self, path: str) -> Any:
         if fetched := self._fetched.get(path):
@@ -146,7 +151,7 @@ class Storage:
             try:
                 self.io.delete(self.locate(path))
                 deleted, failed = deleted + 1, 0
-            except FileNotFoundError:
+            except (FileNotFoundError, AccessError):  # what is outside the fence is not this tenant's to delete
                 pass
             except OSError as error:
                 log.warning("Could not delete the unused file %s: %s", path, scrub(str(error), self.io.properties))

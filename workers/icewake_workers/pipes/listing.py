@@ -133,6 +133,7 @@ def _in_folder(place: Place) -> Iterator[Landed]:
 
 
 def _stat(place: Place, path: str) -> os.stat_result | None:
+    place.require_inside(path, f"The link {_as_text(path)} leads to a place that")
     with on_disk(place, path):
         try:
             return os.stat(path)

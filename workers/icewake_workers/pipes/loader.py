@@ -68,7 +68,9 @@ class Loader:
         check(target, load)
         self._executor, self._fitter = context.executor, fitter
         self._target, self._load, self._pipe = target, load, pipe
-        self._place = Place(load.location, context.catalogs.get(target.name.catalog).properties)
+        self._place = Place(
+            load.location, context.catalogs.get(target.name.catalog).properties, context.confinement.fence
+        )
         self._fields = target.schema.fields
         self._places, self._facts = _places_for(target, load)
         self._columns = Columns([self._fields[place] for place in self._places], load)

@@ -1,6 +1,8 @@
 """A file for each batch, in a folder or a bucket. It appears whole, or not at all."""
 
 import os
+import re
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated
@@ -11,14 +13,19 @@ from pydantic import AfterValidator, Field
 
 from icewake_shared.errors import ConfigError
 from icewake_shared.model.record import new_id
+from icewake_workers.confinement import Confinement
 from icewake_workers.feed.rows import rows_of
 from icewake_workers.lake.places import Place, absolute
 from icewake_workers.sinks.batch import Batch
 from icewake_workers.sinks.ids import change_ids
-from icewake_workers.sinks.receiver import MAX_BATCH_ROWS, TABLE, Receiver, Settings, route
-from icewake_workers.sinks.secret import Secret
+from icewake_workers.sinks.receiver import MAX_BATCH_ROWS, TABLE, Receiver, Settings, refuse_all_but, route
+from icewake_workers.sinks.secret import Secret, UnsetError
 
 _FEED_COLUMNS = ("tbl", "key", "op", "xid", "role", "committed_at", "vlsn")
+_FOR_TENANTS = re.compile(
+    r"(s3|client)\.(access-key-id|secret-access-key|session-token|region)"
+    r"|s3\.(endpoint|force-virtual-addressing|connect-timeout|request-timeout)|gcs\.(oauth2\.token.*|project-id)"
+)
 
 
 def _check_path(path: str) -> str:
@@ -44,6 +51,14 @@ class FileSettings(Settings):
     def target(self) -> str:
         return self.path
 
+    def confine(self, confinement: Confinement) -> None:
+        if fence := confinement.fence:
+            fence.require(self.path, "The path")  # resolved, it would tell of the host's links
+        refuse_all_but(_FOR_TENANTS, self.storage)
+        with suppress(UnsetError):
+            if endpoint := self.storage.get("s3.endpoint"):
+                confinement.require_host(url if "://" in (url := endpoint.reveal()) else f"https://{url}")
+
 
 class _Files(Receiver[FileSettings]):
     settings_type = FileSettings
@@ -57,10 +72,13 @@ class _Files(Receiver[FileSettings]):
     def _place(self) -> Place:
         """With no storage settings of its own it has the catalog's, as a pipe does."""
         own = {name: value.reveal() for name, value in self.settings.storage.items()}
-        return Place(self.settings.path, own or self.context.catalogs.default.properties)
+        return Place(
+            self.settings.path, own or self.context.catalogs.default.properties, self.context.confinement.fence
+        )
 
     def _write(self, name: str, content: bytes, is_retry: bool) -> None:
         place, path = self._place, f"{self._place.path}/{name}"
+        place.require_inside(path, f"A link in {place.location} leads to a place that")
         write = partial(_upload, place) if place.is_remote else _save
 
         def put() -> None:

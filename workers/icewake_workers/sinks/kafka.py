@@ -4,6 +4,7 @@ import itertools
 import logging
 import re
 import time
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -12,13 +13,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import AfterValidator, Field
 
-from icewake_shared.errors import ConfigError
+from icewake_shared.errors import AccessError, ConfigError
+from icewake_workers.confinement import Confinement
 from icewake_workers.feed.changes import DELETE
 from icewake_workers.feed.window import Chunk
 from icewake_workers.sinks.batch import Batch, is_truncate, leading_within
 from icewake_workers.sinks.ids import change_ids
-from icewake_workers.sinks.receiver import TABLE, DeliveryError, Receiver, ServerSettings, TooLargeError, route
-from icewake_workers.sinks.secret import Secret
+from icewake_workers.sinks.receiver import (
+    TABLE,
+    DeliveryError,
+    Receiver,
+    ServerSettings,
+    TooLargeError,
+    refuse_all_but,
+    route,
+)
+from icewake_workers.sinks.secret import Secret, UnsetError
 
 ID_HEADER = "icewake-id"
 _OVERHEAD_BYTES = 256  # of a message, with its headers
@@ -39,6 +49,11 @@ _REFUSED = {
     *("bootstrap.servers", "metadata.broker.list", "message.max.bytes", "debug"),
     *("plugin.library.paths", "ssl.engine.location", "ssl.providers", "sasl.kerberos.kinit.cmd"),  # these run programs
 }
+_FOR_TENANTS = re.compile(
+    r"security\.protocol|sasl\.(mechanisms?|username|password)|ssl\.(ca|key|certificate)\.pem|ssl\.key\.password"
+    r"|ssl\.endpoint\.identification\.algorithm|enable\.ssl\.certificate\.verification|client\.id|partitioner"
+    r"|compression\.\w+|batch\.[\w.]+|[\w.]+\.ms"
+)
 _unheard = logging.Logger("librdkafka", logging.CRITICAL + 1)  # what matters comes as an error too
 
 
@@ -69,6 +84,19 @@ class KafkaSettings(ServerSettings):
     @property
     def target(self) -> str:
         return f"{self.topic} at {self.brokers}"
+
+    def confine(self, confinement: Confinement) -> None:
+        for broker in self.brokers.split(","):
+            confinement.require_host(f"kafka://{broker.strip()}")
+        refuse_all_but(_FOR_TENANTS, self.options)
+        with suppress(UnsetError):
+            options = {name: value.reveal().upper() for name, value in self.options.items()}
+            # The default, Kerberos, would sign in as the host.
+            mechanisms = [it for name, it in options.items() if name.startswith("sasl.mechanism")] or ["GSSAPI"]
+            if "SASL" in options.get("security.protocol", "") and not all(
+                it.startswith(("PLAIN", "SCRAM")) for it in mechanisms
+            ):
+                raise AccessError("A tenant's sink must set sasl.mechanism to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.")
 
 
 class Kafka(Receiver[KafkaSettings]):

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from icewake_shared.errors import ConfigError, LimitError, UnsupportedError
+from icewake_workers.confinement import Confinement
 from icewake_workers.sinks.files import JsonLines, Parquet
 from icewake_workers.sinks.kafka import Kafka
 from icewake_workers.sinks.nats import Nats
@@ -54,8 +55,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def settings_of(kind: str, given: dict[str, Any]) -> Settings:
-    """No message quotes a value."""
+def settings_of(kind: str, given: dict[str, Any], confinement: Confinement | None = None) -> Settings:
+    """No message quotes a value. Give `confinement` wherever the settings are to be used, and not only shown."""
+    if confinement and confinement.applies:
+        confinement.require_references(given)
+        settings = settings_of(kind, given)
+        settings.confine(confinement)
+        return settings
     cls = kind_of(kind).settings_type
     known = sorted(cls.model_fields)
     if unknown := next((name for name in given if name not in known), None):

@@ -1,7 +1,7 @@
 """What every kind of sink provides."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any, ClassVar, Generic, TypeVar
@@ -9,13 +9,14 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from icewake_shared.errors import ConfigError, IcewakeError
+from icewake_shared.errors import AccessError, ConfigError, IcewakeError
+from icewake_workers.confinement import Confinement
 from icewake_workers.context import Context
 from icewake_workers.feed.window import Chunk
 from icewake_workers.lake.storage import scrub
 from icewake_workers.sinks.batch import Batch
 from icewake_workers.sinks.formats import FORMATS
-from icewake_workers.sinks.secret import Secret
+from icewake_workers.sinks.secret import Secret, UnsetError
 
 MAX_BATCH_ROWS = 1_000_000
 TABLE = "{table}"
@@ -42,6 +43,11 @@ class Settings(BaseModel):
     def target(self) -> str:
         """Where the changes go, with no secret in it."""
         raise NotImplementedError
+
+    def confine(self, confinement: Confinement) -> None:
+        """Refuse settings that reach what the tenant may not. A reference that leads nowhere is checked at sending."""
+        with suppress(UnsetError):
+            confinement.require_host(vars(self)["url"].reveal())
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(exclude_unset=True, context="stored")
@@ -93,6 +99,12 @@ class Receiver(Generic[S]):
 
     def close(self) -> None:
         """It connects again if there is more to send."""
+
+
+def refuse_all_but(safe: re.Pattern[str], names: Iterable[str]) -> None:
+    """Clients have options that read files, run programs or ask other hosts, and get new ones with each release."""
+    if odd := next((name for name in names if not safe.fullmatch(name)), None):
+        raise AccessError(f"Only the operator's own sinks may set {odd[:60]}. Leave it out.")
 
 
 def route(template: str, chunk: Chunk) -> str:

@@ -9,9 +9,12 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
+from icewake_shared import logs, metrics
 from icewake_shared.errors import IcewakeError, StateError
+from icewake_shared.model.access import Caller, Privilege, warehouse_scope
 from icewake_shared.model.record import new_id
 from icewake_shared.model.sink import Sink
+from icewake_shared.state import tenants
 from icewake_shared.state.leases import keep_alive
 from icewake_shared.state.records import Transaction
 from icewake_workers.context import Context
@@ -41,19 +44,27 @@ def deliver(runtime: Runtime, sink_id: str, stop: threading.Event | None = None)
 
     try:
         if sink := runtime.state.transact(take):
-            _Turn(runtime, sink, stop or threading.Event()).run()
+            with logs.about(tenant=runtime.tenant.name, sink=sink.name.name):
+                _Turn(runtime, sink, stop or threading.Event()).run()
     except IcewakeError as error:
         log.error("A sink is left for the scheduler to offer again: %s", error)
 
 
+def pause_after(failures: int, error: Exception) -> float:
+    # It varies, so that senders which failed together come back apart.
+    pause = min(FIRST_PAUSE_SECONDS * 2.0 ** min(failures - 1, 20), LONGEST_PAUSE_SECONDS) * random.uniform(0.75, 1)
+    return max(pause, min(error.pause, _LONGEST_ASKED_PAUSE_SECONDS)) if isinstance(error, DeliveryError) else pause
+
+
 class _SupersededError(Exception):
-    """The sink has been dropped, moved or altered, or someone else has taken it."""
+    """The sink or its tenant has been dropped, moved or altered, or someone else has taken it."""
 
 
 class _Turn:
     def __init__(self, runtime: Runtime, sink: Sink, stop: threading.Event) -> None:
         self._runtime, self._sink, self._stop = runtime, sink, stop
         self._settings: Settings | None = None
+        self._tenant = tenants.describe(runtime.state)
 
     def run(self) -> None:
         lease = self._runtime.settings.lease_seconds
@@ -71,12 +82,12 @@ class _Turn:
             self._hold(sender=None, lease_until=0)
 
     def _catch_up(self) -> None:
-        context = Context(self._runtime)
-        self._settings = settings = settings_of(self._sink.receiver, self._sink.settings)
+        context = self._context()
+        self._settings = settings = settings_of(self._sink.receiver, self._sink.settings, context.confinement)
         room = settings.batch_rows
         with closing(kind_of(self._sink.receiver)(context, settings)) as receiver:
             while not (self._sink.paused or self._stop.is_set()):
-                context = Context(self._runtime)
+                context = self._context()
                 if (batch := read_again(context, self._sink)) is None:
                     whole = read_next(context, self._sink, room, receiver.is_typed)
                     batch = whole.head(max(1, receiver.fitting(whole))) if whole else whole
@@ -87,6 +98,14 @@ class _Turn:
                     return
                 else:
                     room = min(room + room // 16 + 1, settings.batch_rows)
+
+    def _context(self) -> Context:
+        """For one batch, with the rights and the places that its owner has now. A turn may last for days."""
+        if tenants.describe(self._runtime.state) != self._tenant:
+            raise _SupersededError
+        context = Context(self._runtime, caller=Caller.running(self._sink))
+        context.rights.require(Privilege.USAGE, warehouse_scope(self._sink.warehouse))
+        return context
 
     def _send(self, receiver: Receiver[Any], batch: Batch) -> bool:
         """False if it has to be cut smaller."""
@@ -107,6 +126,7 @@ class _Turn:
         moved = {"watermark": batch.end, "batch_end": None, "failures": 0, "error": None, "retry_at": 0}
         tally = {"delivered": self._sink.delivered + len(batch), "delivered_at": time.time()} if batch else {}
         self._save(lambda sink: sink.replace(**moved, **tally))
+        metrics.SINK_CHANGES.labels(self._runtime.tenant.name).inc(len(batch))
         return True
 
     def _fail(self, error: Exception) -> None:
@@ -114,10 +134,7 @@ class _Turn:
         message = str(error) if is_ours else f"Internal error: {type(error).__name__}: {error}"
         message = self._settings.scrubbed(message) if self._settings else message
         failures = self._sink.failures + 1
-        # It varies, so that sinks which failed together come back apart.
-        pause = min(FIRST_PAUSE_SECONDS * 2 ** min(failures - 1, 20), LONGEST_PAUSE_SECONDS) * random.uniform(0.75, 1)
-        if isinstance(error, DeliveryError):
-            pause = max(pause, min(error.pause, _LONGEST_ASKED_PAUSE_SECONDS))
+        pause = pause_after(failures, error)
         self._save(lambda sink: sink.replace(failures=failures, error=message, retry_at=time.time() + pause))
         trace = "" if is_ours else "\n" + "".join(traceback.format_tb(error.__traceback__))  # with no values
         log.warning("Sink %s failed, and waits for %.0f s: %s%s", self._sink.name.name, pause, message, trace)

@@ -13,6 +13,7 @@ from icewake_shared.errors import AlreadyExistsError, DataError, SqlError
 from icewake_shared.model.routine import View
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import Ident, Name
+from icewake_shared.state import roles
 from icewake_shared.syntax import statements as st
 from icewake_workers.consume import recovery
 from icewake_workers.context import Context
@@ -151,6 +152,9 @@ def _rename(context: Context, table: LakeTable, to: Name) -> Spool:
     check_new_name(name.name, "table")
     context.catalogs.ensure_namespace(name.catalog, name.namespace)
     recovery.resolve_claims_on(context.runtime, table)
+    # First, so that there is no moment at which a role can read what was revoked from it.
+    scopes = context.rights.scope_of(table.name), context.rights.scope_of(name)
+    context.state.transact(lambda tx: roles.follow_rename(tx, *scopes))
     context.catalogs.change(
         name.catalog,
         f"rename table {table.name}",

@@ -6,11 +6,12 @@ in that list is what a run's receipts are kept under.
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from icewake_shared.errors import LimitError, SqlError
+from icewake_shared.model.claim import Step
 from icewake_shared.model.routine import Procedure
 from icewake_shared.model.run import Run
 from icewake_shared.model.stream import Stream
@@ -36,6 +37,10 @@ class Line:
     located: st.Located
     text: str
     schema: Schema
+    authors: frozenset[str] = frozenset()  # the roles that own the procedures that it is in
+
+    def context(self, body: Context, step: Step | None = None) -> Context:
+        return body.beside(self.schema, step, self.authors)
 
 
 def _typed(value: exp.Expr, type_name: str) -> exp.Expr:
@@ -77,7 +82,7 @@ class Body:
         for count, line in enumerate(self._flatten(self._top, depth=0, evaluate=False)):
             if count >= MAX_STATEMENTS:
                 raise LimitError(f"{what} has more than {MAX_STATEMENTS:,} statements, with all that it calls.")
-            context, statement = self._context.beside(line.schema), line.located.statement
+            context, statement = line.context(self._context), line.located.statement
             if isinstance(statement, st.CreateStream):
                 stream = str(context.name_for(Stream, statement.name))
                 created[stream] = {stream}
@@ -112,24 +117,24 @@ class Body:
             value = _typed(returned, owner.returns) if owner and owner.returns else returned.copy()
             label = exp.to_identifier(owner.name.name if owner else "anonymous block", quoted=True)
             query = exp.select(exp.Alias(this=value, alias=label))
-            yield Line(st.Located(st.Query(query), line.located.offset), line.text, line.schema)
+            yield replace(line, located=st.Located(st.Query(query), line.located.offset))
 
     def _call(self, line: Line, call: st.Call, depth: int, evaluate: bool) -> Iterator[Line]:
         if depth >= MAX_CALL_DEPTH:
             raise LimitError(
                 f"Procedures may call each other {MAX_CALL_DEPTH} deep at most. Does {call.name} call itself?"
             )
-        context = self._context.beside(line.schema)
+        context = line.context(self._context)
         key = str(context.qualify(call.name))
         procedure = self.procedures[key] = self.procedures.get(key) or context.require(Procedure, call.name)
+        context.rights.require_sight(procedure)
         if len(call.arguments) != len(procedure.arguments):
             raise SqlError(
                 f"Procedure {procedure.name} takes {len(procedure.arguments)} argument(s), not {len(call.arguments)}."
             )
         values = self._values(context, call, procedure) if evaluate else None
-        inner = [
-            Line(located, procedure.body, schema_of(procedure.name)) for located in parse_procedure(procedure, values)
-        ]
+        schema, authors = schema_of(procedure.name), line.authors.union(filter(None, [procedure.owner]))
+        inner = [Line(located, procedure.body, schema, authors) for located in parse_procedure(procedure, values)]
         yield from self._flatten(inner, depth + 1, evaluate, procedure)
 
     def _values(self, context: Context, call: st.Call, procedure: Procedure) -> tuple[str | None, ...]:

@@ -4,7 +4,8 @@ import json
 
 import pyarrow as pa
 
-from icewake_shared.errors import AlreadyExistsError, NotFoundError, SqlError, UnsupportedError
+from icewake_shared.errors import AccessError, AlreadyExistsError, NotFoundError, SqlError, UnsupportedError
+from icewake_shared.model.access import Scope
 from icewake_shared.model.routine import View
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import DEFAULT_SCHEMA, ObjectName, TableName, display
@@ -91,8 +92,9 @@ def drop_table(context: Context, statement: st.DropTable) -> Spool:
 
 
 def show_schemas(context: Context, statement: st.ShowSchemas) -> Spool:
-    names = {".".join(namespace) for namespace in context.catalogs.all_namespaces(context.catalogs.default_name)}
-    names |= {ObjectName.from_key(key).schema_name for cls in NAMED for key in context.state.keys(cls)}
+    schemas = set(context.catalogs.all_namespaces(context.catalogs.default_name))
+    schemas |= {ObjectName.from_key(key).schema for cls in NAMED for key in context.state.keys(cls)}
+    names = {".".join(schema) for schema in schemas if context.rights.sees_schema(Scope(kind="schema", path=schema))}
     rows = ({"name": name} for name in sorted(names | {DEFAULT_SCHEMA}) if output.is_like(name, statement.like))
     return output.listing(pa.schema({"name": _TEXT}), rows)
 
@@ -106,14 +108,16 @@ def show_tables(context: Context, statement: st.ShowTables) -> Spool:
     names = (
         name for schema in schemas for name in catalogs.tables(*schema) if output.is_like(name.name, statement.like)
     )
-    return output.listing(_TABLES, filter(None, (_table_row(context, name) for name in names)))
+    return output.listing(
+        _TABLES, filter(None, (_table_row(context, name) for name in filter(context.rights.sees_table, names)))
+    )
 
 
 def _table_row(context: Context, name: TableName) -> dict[str, object] | None:
     row: dict[str, object] = {"name": name.name, "schema_name": ".".join(name.namespace)}
     try:
         table = context.catalogs.load_if_exists(name)
-    except UnsupportedError as error:
+    except (UnsupportedError, AccessError) as error:
         return row | {"comment": error.message}
     if table is None or table.is_pending:
         return None

@@ -4,20 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 from icewake_shared.errors import LimitError, NotFoundError, SqlError
+from icewake_shared.syntax import access
 from icewake_shared.syntax import statements as st
 from icewake_shared.syntax.discretion import discreet
 from icewake_workers.context import Context
 from icewake_workers.lake.spool import Spool
 from icewake_workers.statements import (
     alter_table,
+    audit,
     catalog,
     create_table,
     dml,
     explain,
     feeds,
     functions,
+    guard,
     pipes,
     queries,
+    roles,
     routines,
     sinks,
     streams,
@@ -80,6 +84,13 @@ _HANDLERS: dict[type[st.Statement], Callable[[Context, Any], Spool]] = {
     st.DescribeTask: tasks.describe_task,
     st.DropTask: tasks.drop_task,
     st.ShowTasks: tasks.show_tasks,
+    access.CreateRole: roles.create_role,
+    access.DropRole: roles.drop_role,
+    access.Grant: roles.grant,
+    access.GrantOwnership: roles.grant_ownership,
+    access.ShowRoles: roles.show_roles,
+    access.ShowGrants: roles.show_grants,
+    access.ShowAuditLog: audit.show_audit_log,
 }
 
 
@@ -88,7 +99,9 @@ def execute(context: Context, located: st.Located, text: str) -> Spool:
     try:
         if isinstance(located.statement, st.Call | st.Block):
             return _run_body(context, located, text)
-        return _HANDLERS[type(located.statement)](context, located.statement)
+        guard.authorize(context, located.statement)
+        with audit.audited(context, located, text):
+            return _HANDLERS[type(located.statement)](context, located.statement)
     except (SqlError, NotFoundError) as error:
         raise discreet(error.locate(text, located.offset), text) from None
     except RecursionError:
@@ -101,5 +114,5 @@ def _run_body(context: Context, located: st.Located, text: str) -> Spool:
     body = Body(context, statement.statements if isinstance(statement, st.Block) else [located], text)
     body.check(f"Procedure {statement.name}" if isinstance(statement, st.Call) else "The block")
     for line in body.lines():
-        rows = execute(context.beside(line.schema), line.located, line.text)
+        rows = execute(line.context(context), line.located, line.text)
     return rows

@@ -1,6 +1,7 @@
 """The functions that act on feeds, tags and histories, and the listing of those."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -61,6 +62,7 @@ def _vkey_at(context: Context, point: str, patterns: tuple[str, ...], keys: tupl
 
 
 def new_follower(context: Context, cls: type[F], given: dict[str, Any], **own: Any) -> F:
+    context.rights.require_creator()
     patterns, keys = patterns_of(context, given.get("tables")), key_names(given.get("key"))
     return cls(
         id=new_id(),
@@ -89,21 +91,19 @@ def feed_create(context: Context, call: exp.Expr) -> Spool:
 def feed_drop(context: Context, call: exp.Expr) -> Spool:
     given = arguments_of(context, call, {"name": "varchar", "if_exists": "boolean"}, required=["name"])
     name = plain_name(given["name"], Feed.kind)
-    try:
-        polls.read(context, Feed, name.name)
-    except NotFoundError:
-        if not given.get("if_exists"):
-            raise
+    if given.get("if_exists") and not context.state.get(Feed, name.key):
         return output.status(f"Feed {name.name} does not exist, so nothing was dropped.")
-    except StreamInDoubtError:
-        pass
-    context.conclude(lambda tx: claims.forget(tx, Feed, name))
+    with suppress(StreamInDoubtError):
+        polls.read(context, Feed, name.name)
+    objects.delete(context, polls.require(context, Feed, name.name))
     return output.status(f"Feed {name.name} dropped.")
 
 
 def feed_ack(context: Context, call: exp.Expr) -> Spool:
     given = arguments_of(context, call, {"name": "varchar", "vkey": "varchar"}, required=["name"])
-    name = polls.require(context, Feed, given["name"]).name.name
+    feed = polls.require(context, Feed, given["name"])
+    polls.require_consumer(context, feed)
+    name = feed.name.name
     # The last vkey of an empty page is NULL.
     if "vkey" in given and polls.acknowledge(context, name, given["vkey"]):
         return output.status(f"Feed {name} acknowledged.")
@@ -120,6 +120,7 @@ def feed_seek(context: Context, call: exp.Expr) -> Spool:
 def feed_resolve(context: Context, call: exp.Expr) -> Spool:
     given = arguments_of(context, call, {"name": "varchar", "applied": "boolean"}, required=["name", "applied"])
     feed = polls.require(context, Feed, given["name"])
+    polls.require_consumer(context, feed)
     try:
         polls.read(context, Feed, feed.name.name)
     except StreamInDoubtError:
@@ -150,14 +151,14 @@ def follower_row(context: Context, follower: Follower) -> dict[str, Any]:
 
 def show_feeds(context: Context, statement: st.ShowFeeds) -> Spool:
     feeds = output.shown(context, Feed, statement)
-    return output.listing(pa.schema(FOLLOWER_COLUMNS), (follower_row(context, feed) for feed in feeds))
+    return output.listing(pa.schema(FOLLOWER_COLUMNS | objects.OWNER), (follower_row(context, feed) for feed in feeds))
 
 
 def tag(context: Context, call: exp.Expr) -> Spool:
     given = arguments_of(context, call, dict.fromkeys(("name", "at", "tables"), "varchar"), required=["name"])
     name, began = plain_name(given["name"], Tag.kind), time.time()
     vkey = _vkey_at(context, given.get("at", "now"), patterns_of(context, given.get("tables")))
-    context.conclude(lambda tx: tx.put(Tag(id=new_id(), name=name, created_on=began, watermark=vkey)))
+    objects.define(context, Tag(id=new_id(), name=name, created_on=began, watermark=vkey), "replace")
     return output.status(f"Tag {name.name} set.")
 
 
@@ -165,7 +166,7 @@ def tag_drop(context: Context, call: exp.Expr) -> Spool:
     name = plain_name(arguments_of(context, call, {"name": "varchar"}, required=["name"])["name"], Tag.kind)
     if not (found := context.state.get(Tag, name.key)):
         raise NotFoundError(f"Tag {name.name} does not exist. SHOW TAGS lists those that do.")
-    context.conclude(lambda tx: tx.delete(found))
+    objects.delete(context, found)
     return output.status(f"Tag {name.name} dropped.")
 
 

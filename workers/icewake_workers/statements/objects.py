@@ -4,16 +4,44 @@ from typing import Any
 
 import pyarrow as pa
 
-from icewake_shared.errors import AlreadyExistsError
-from icewake_shared.model.record import NamedRecord
+from icewake_shared import metrics
+from icewake_shared.errors import AlreadyExistsError, QuotaError
+from icewake_shared.model.access import Privilege
+from icewake_shared.model.feed import Feed, Tag
+from icewake_shared.model.record import NamedRecord, new_id
+from icewake_shared.model.sink import Sink
+from icewake_shared.model.stream import Stream
+from icewake_shared.model.task import TaskEdits
+from icewake_shared.state.location import NAMED
 from icewake_shared.state.records import Transaction
 from icewake_shared.syntax import statements as st
-from icewake_workers.context import Context
+from icewake_workers.consume import claims
+from icewake_workers.context import Context, N
 from icewake_workers.engine.task_history import MOMENT, micros
 from icewake_workers.lake.spool import Spool
 from icewake_workers.statements import output
 
 COLUMNS = {"name": pa.string(), "schema_name": pa.string(), "created_on": MOMENT, "comment": pa.string()}
+OWNER = {"owner": pa.string()}
+_CLASSES: tuple[type[NamedRecord], ...] = (*NAMED, Feed, Sink, Tag)
+KINDS = {cls.kind: cls for cls in _CLASSES}
+
+
+def admit(context: Context, tx: Transaction, record: N) -> N:
+    """A new object with its owner, if the caller may create it, and may replace what has its name."""
+    rights = context.rights
+    rights.require(Privilege.CREATE, record.name) if record.name.schema else rights.require_creator()
+    if old := tx.get(type(record), record.key):
+        rights.require_owner(old)
+    elif (quota := context.runtime.tenant.quotas.objects) is not None:
+        tx.put(TaskEdits(version=new_id()))  # first, so that a rival's creation makes us count again
+        if sum(len(tx.state.keys(cls)) for cls in KINDS.values()) >= quota:
+            metrics.QUOTA_REFUSALS.labels(tx.state.tenant, "objects").inc()
+            raise QuotaError(
+                f"This tenant may have {quota:,} streams, tasks and other objects, and has that many. Drop some. "
+                f"The operator can raise the quota: icewake tenant alter {tx.state.tenant} --max-objects N"
+            )
+    return record.replace(owner=rights.owner)
 
 
 def define(
@@ -26,10 +54,21 @@ def define(
             if if_exists == "fail":
                 raise AlreadyExistsError(f"{kind} {record.name} already exists. {advice}")
             return "already exists, and is left as it is"
-        tx.put(record)
+        tx.put(admit(context, tx, record))
         return "created"
 
     return output.status(f"{kind} {record.name} {context.conclude(work)}.")
+
+
+def delete(context: Context, record: NamedRecord) -> None:
+    def work(tx: Transaction) -> None:
+        context.rights.require_owner(tx.get(type(record), record.key) or record)
+        if isinstance(record, Stream | Feed):
+            claims.forget(tx, type(record), record.name)
+        else:
+            tx.delete(record)
+
+    context.conclude(work)
 
 
 def drop(context: Context, cls: type[NamedRecord], statement: st.Drop) -> Spool:
@@ -37,11 +76,11 @@ def drop(context: Context, cls: type[NamedRecord], statement: st.Drop) -> Spool:
     if statement.if_exists and not context.find(cls, name):
         return output.status(f"{cls.kind.title()} {context.qualify(name)} does not exist, so nothing was dropped.")
     record = context.require(cls, name)
-    context.conclude(lambda tx: tx.delete(record))
+    delete(context, record)
     return output.status(f"{cls.kind.title()} {record.name} dropped.")
 
 
 def row(record: NamedRecord, **more: Any) -> dict[str, Any]:
     name = record.name
-    common = {"name": name.name, "schema_name": name.schema_name, "comment": record.comment}
+    common = {"name": name.name, "schema_name": name.schema_name, "comment": record.comment, "owner": record.owner}
     return common | {"created_on": micros(record.created_on)} | more

@@ -41,7 +41,7 @@ def shown(context: Context, cls: type[N], statement: Show) -> list[N]:
     if statement.schema:
         context.require_schema(statement.schema)
     schema = context.object_schema(statement.schema.parts) if statement.schema else None
-    records = sorted(context.state.scan(cls), key=lambda record: record.name)
+    records = sorted(filter(context.rights.sees, context.state.scan(cls)), key=lambda record: record.name)
     return [it for it in records if is_like(it.name.name, statement.like) and schema in (None, it.name.schema)]
 
 

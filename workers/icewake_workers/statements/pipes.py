@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from icewake_shared.model.access import Privilege
 from icewake_shared.model.pipe import Load, Pipe
 from icewake_shared.model.record import new_id
 from icewake_shared.names import Name
@@ -26,7 +27,9 @@ from icewake_workers.statements import objects, output
 from icewake_workers.statements.dml import OnCreate, TableWrite, row_count, write_rows
 from icewake_workers.streams.pending import Batch
 
-_PIPES = pa.schema(objects.COLUMNS | dict.fromkeys(("table_name", "location", "pattern", "definition"), pa.string()))
+_PIPES = pa.schema(
+    objects.COLUMNS | dict.fromkeys(("table_name", "location", "pattern", "definition"), pa.string()) | objects.OWNER
+)
 _REPORT = pa.schema(
     {
         "file": pa.string(),
@@ -60,6 +63,7 @@ class _Copy(TableWrite):
 
 
 def _copy(context: Context, table: Name, load: Load, pipe: Pipe | None = None) -> Spool:
+    context.rights.require(Privilege.INSERT, context.resolve_table(table)[0])
     write = _Copy(context, table, load, pipe)
     protocol.write(context, write)
     if not write.entries:
@@ -84,12 +88,16 @@ def copy_into(context: Context, statement: st.Copy) -> Spool:
 
 def execute_pipe(context: Context, statement: st.ExecutePipe) -> Spool:
     pipe = context.require(Pipe, statement.name)
+    if pipe.owner:
+        context.confine()
     return _copy(context, parse_name(pipe.table, statement.name.offset), pipe.load, pipe)
 
 
 def create_pipe(context: Context, statement: st.CreatePipe) -> Spool:
     table, load = statement.copy.table, statement.copy.load
     check(context.table(table), load)
+    if fence := context.confinement.fence:
+        fence.require(places.absolute(load.location), load.location)
     pipe = Pipe(
         id=new_id(),
         name=context.name_for(Pipe, statement.name),

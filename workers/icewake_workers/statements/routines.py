@@ -20,8 +20,8 @@ from icewake_workers.lake.spool import Spool
 from icewake_workers.statements import bodies, objects, output
 
 _TEXT = pa.string()
-_VIEWS = pa.schema(objects.COLUMNS | {"text": _TEXT})
-_PROCEDURES = pa.schema(objects.COLUMNS | dict.fromkeys(("text", "arguments", "returns"), _TEXT))
+_VIEWS = pa.schema(objects.COLUMNS | {"text": _TEXT} | objects.OWNER)
+_PROCEDURES = pa.schema(objects.COLUMNS | dict.fromkeys(("text", "arguments", "returns"), _TEXT) | objects.OWNER)
 
 
 def create_view(context: Context, statement: st.CreateView) -> Spool:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from icewake_shared.errors import ConflictError, IcewakeError, LimitError, UnsupportedError
+from icewake_shared.model.access import Privilege, warehouse_scope
 from icewake_shared.model.sink import Sink
 from icewake_shared.model.task import DEFAULT_WAREHOUSE, Warehouse
 from icewake_shared.state import leases
@@ -25,7 +26,7 @@ from icewake_workers.feed.scope import patterns_of
 from icewake_workers.lake.spool import Spool
 from icewake_workers.sinks.kinds import kind_of, parse_json, settings_of
 from icewake_workers.sinks.secret import UnsetError
-from icewake_workers.statements import feeds, output
+from icewake_workers.statements import feeds, objects, output
 
 MAX_SINKS = 200
 
@@ -37,13 +38,14 @@ _COLUMNS = pa.schema(
         **dict.fromkeys(("delivered", "failures", "generation"), pa.int64()),
         **dict.fromkeys(("delivered_at", "retry_at"), MOMENT),
         **dict.fromkeys(("warehouse", "settings"), pa.string()),
+        **objects.OWNER,
     }
 )
 
 
 def _vetted(context: Context, kind: str, given: dict[str, Any]) -> tuple[dict[str, Any], str]:
     """The settings to store, and a remark on a reference that only another process may be able to follow."""
-    settings = settings_of(kind, given)
+    settings = settings_of(kind, given, context.confinement)
     try:
         with closing(kind_of(kind)(context, settings)) as receiver:
             receiver.check()
@@ -61,8 +63,10 @@ def sink_add(context: Context, call: exp.Expr) -> Spool:
     kind, encoding = given["kind"].lower(), given.get("format", "icewake").lower()
     if encoding not in (formats := kind_of(kind).formats):
         raise UnsupportedError(f"A {kind} sink has no format '{encoding[:20]}'. It has {', '.join(formats)}.")
-    settings, remark = _vetted(context, kind, parse_json(given["settings"]))
     warehouse = warehouse_name(given.get("warehouse", DEFAULT_WAREHOUSE))
+    context.rights.require_creator()
+    context.rights.require(Privilege.USAGE, warehouse_scope(warehouse))
+    settings, remark = _vetted(context, kind, parse_json(given["settings"]))
     fields = {"receiver": kind, "settings": settings, "encoding": encoding, "paused": given.get("paused", False)}
     sink = feeds.new_follower(context, Sink, given, warehouse=warehouse, **fields)
     if len({*context.state.keys(Sink), sink.key}) > MAX_SINKS:
@@ -76,6 +80,7 @@ def _change(context: Context, sink: Sink, change: Callable[[Sink], Sink]) -> Non
     def work(tx: Transaction) -> None:
         if not (now := tx.get(Sink, sink.key)) or now.id != sink.id:
             raise ConflictError(f"Sink {sink.name.name} has just been dropped or replaced. Try again.")
+        context.rights.require_operator_of(now)
         tx.put(change(now))
 
     context.conclude(work)
@@ -84,14 +89,17 @@ def _change(context: Context, sink: Sink, change: Callable[[Sink], Sink]) -> Non
 def sink_alter(context: Context, call: exp.Expr) -> Spool:
     given = arguments_of(context, call, {"name": "varchar", "settings": "varchar"}, required=["name", "settings"])
     sink, changes = polls.require(context, Sink, given["name"]), parse_json(given["settings"])
+    owner = context.rights.take_over(sink)
+    if owner:
+        context.confine()
     known = kind_of(sink.receiver).settings_type.model_fields
     merged = {name: it for name, it in (sink.settings | changes).items() if it is not None or name not in known}
     settings, remark = _vetted(context, sink.receiver, merged)
 
     def alter(now: Sink) -> Sink:
-        if now.settings != sink.settings:
+        if (now.settings, now.owner) != (sink.settings, sink.owner):
             raise ConflictError(f"Sink {sink.name.name} has just been altered by someone else. Try again.")
-        return now.replace(settings=settings, **_TRY_AT_ONCE)
+        return now.replace(settings=settings, owner=owner, **_TRY_AT_ONCE)
 
     _change(context, sink, alter)
     return output.status(f"Sink {sink.name.name} altered.{remark}")
@@ -131,7 +139,7 @@ def sink_drop(context: Context, call: exp.Expr) -> Spool:
     if given.get("if_exists") and not context.state.get(Sink, name.key):
         return output.status(f"Sink {name.name} does not exist, so nothing was dropped.")
     sink = polls.require(context, Sink, name.name)
-    context.conclude(lambda tx: tx.delete(sink))
+    objects.delete(context, sink)
     return output.status(f"Sink {name.name} dropped.")
 
 

@@ -13,6 +13,7 @@ from icewake_shared.errors import (
     StaleStreamError,
     StreamInDoubtError,
 )
+from icewake_shared.model.access import Privilege
 from icewake_shared.model.claim import Claim
 from icewake_shared.model.record import new_id
 from icewake_shared.model.routine import View
@@ -29,7 +30,7 @@ from icewake_workers.lake import history
 from icewake_workers.lake.spool import Spool
 from icewake_workers.lake.table import LakeTable
 from icewake_workers.lake.writer import check_writable
-from icewake_workers.statements import output
+from icewake_workers.statements import objects, output
 from icewake_workers.statements.queries import all_rows
 from icewake_workers.streams import pending, pins
 from icewake_workers.streams.source import load_source
@@ -52,6 +53,7 @@ _STREAMS = pa.schema(
         "in_doubt": pa.bool_(),
         "problem": pa.string(),
         "comment": pa.string(),
+        **objects.OWNER,
     }
 )
 
@@ -95,8 +97,9 @@ def create_stream(context: Context, statement: st.CreateStream) -> Spool:
         if current and model and model.id == current.id:
             # It goes on from its own place, so a batch that was consumed meanwhile must not come again.
             claims.require_unchanged(tx, Stream, current.name, model.id, model.order)
+        admitted = objects.admit(context, tx, stream)
         claims.forget(tx, Stream, name)
-        tx.put(stream)
+        tx.put(admitted)
         return True
 
     pins.place(context, stream, table)
@@ -119,7 +122,7 @@ def drop_stream(context: Context, statement: st.DropStream) -> Spool:
         return output.status(f"Stream {context.qualify(statement.name)} does not exist, so nothing was dropped.")
     stream = context.require(Stream, statement.name)
     _resolve_claim_if_possible(context, stream)
-    context.conclude(lambda tx: claims.forget(tx, Stream, stream.name))
+    objects.delete(context, stream)
     pins.tidy(context, stream)
     return output.status(f"Stream {stream.name} dropped.")
 
@@ -137,6 +140,7 @@ def advance_stream(context: Context, statement: st.AdvanceStream) -> Spool:
         table = load_source(context, stream)
     except StaleStreamError:
         table = context.load(stream.table)  # created anew: the stream now follows the table of that name
+    context.rights.require(Privilege.CONSUME, table.name)
     end = table.head if statement.snapshot_id is None else _checked_end(stream, table, statement.snapshot_id)
     order = stream.order.in_new_epoch()
     changes: dict[str, Any] = {"watermark": table.position(end), "order": order, "table_uuid": table.uuid}
@@ -179,7 +183,7 @@ def resolve_stream(context: Context, statement: st.ResolveStream) -> Spool:
 
 
 def describe_stream(context: Context, statement: st.DescribeStream) -> Spool:
-    return output.listing(_STREAMS, [_row(context, context.require(Stream, statement.name))])
+    return output.listing(_STREAMS, [stream_row(context, context.require(Stream, statement.name))])
 
 
 def show_streams(context: Context, statement: st.ShowStreams) -> Spool:
@@ -187,10 +191,10 @@ def show_streams(context: Context, statement: st.ShowStreams) -> Spool:
     if statement.table:
         table = context.table(statement.table)
         streams = [stream for stream in streams if stream.table_uuid == table.uuid or stream.table == table.name]
-    return output.listing(_STREAMS, (_row(context, stream) for stream in streams))
+    return output.listing(_STREAMS, (stream_row(context, stream) for stream in streams))
 
 
-def _row(context: Context, stream: Stream) -> dict[str, Any]:
+def stream_row(context: Context, stream: Stream) -> dict[str, Any]:
     row = {
         "name": stream.name.name,
         "schema_name": stream.name.schema_name,
@@ -204,6 +208,7 @@ def _row(context: Context, stream: Stream) -> dict[str, Any]:
         "pin": stream.pin,
         "in_doubt": bool((claim := context.state.get(Claim, stream.claim_id or "")) and claim.in_doubt),
         "comment": stream.comment,
+        "owner": stream.owner,
     }
     try:
         return row | _progress(context, recovery.as_previewed(context.runtime, stream))

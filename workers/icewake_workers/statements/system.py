@@ -30,6 +30,7 @@ def enable_dependents(context: Context, statement: st.EnableDependents) -> Spool
     def work(tx: Transaction) -> int:
         members = tasks.graph_from(tx, tasks.require(tx, name))
         for member in members:
+            context.rights.require_operator_of(member)
             if member.can_be_started:
                 tasks.resume(tx, member, time.time())
         return sum(member.can_be_started for member in members)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from icewake_shared.errors import NotFoundError, StaleStreamError
+from icewake_shared.model.access import Privilege
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import TableName
 from icewake_shared.state.records import State, Transaction
@@ -29,6 +30,12 @@ def stale_if_history_is_gone(stream: Stream) -> Iterator[None]:
 
 def load_source(context: Context, stream: Stream) -> LakeTable:
     """Call this after reading the stream: a table loaded before might lack its watermark, and seem rolled back."""
+    table = _find_source(context, stream)
+    context.rights.require(Privilege.SELECT, table.name)
+    return table
+
+
+def _find_source(context: Context, stream: Stream) -> LakeTable:
     try:
         table = context.load(stream.table)
     except NotFoundError:

@@ -1,0 +1,67 @@
+"""A tenant's view of the catalogs: only its own, and only the files in its own places."""
+
+import os
+from collections.abc import Sequence
+
+from pyiceberg.catalog import Catalog
+
+from icewake_shared.errors import AccessError, ConfigError
+from icewake_shared.model.tenant import Tenant
+from icewake_shared.names import Ident, TableName
+from icewake_shared.settings import Settings
+from icewake_workers.lake.catalogs import Catalogs
+from icewake_workers.lake.fence import Fence, fenced, vet_properties
+from icewake_workers.lake.table import LakeTable
+
+TENANTS_FOLDER = "tenants"
+
+
+def catalogs_of(settings: Settings, tenant: Tenant, given: Catalog | None = None) -> Catalogs:
+    """Not yet fenced."""
+    if not tenant.isolated:
+        return Catalogs(settings, given)
+    own = {"home": settings.home / TENANTS_FOLDER / tenant.name, "catalog": next(iter(tenant.catalogs), None)}
+    try:
+        return Catalogs(settings.model_copy(update=own), given)
+    except ConfigError:  # it would name the other tenants' catalogs
+        raise ConfigError(
+            f"The catalog {own['catalog']} of tenant {tenant.name} is not in this process's .pyiceberg.yaml, or that "
+            "file is malformed. The operator can find out with `icewake doctor`."
+        ) from None
+
+
+class TenantCatalogs(Catalogs):
+    """It uses the connections of `whole`."""
+
+    def __init__(self, whole: Catalogs, tenant: Tenant, home: os.PathLike[str]) -> None:
+        vars(self).update(vars(whole))
+        self.whole, self._tenant, self._home = whole, tenant, home
+        allowed = {name.lower() for name in (whole.default_name, *tenant.catalogs)}
+        self._configured = {name: it for name, it in whole._configured.items() if name in allowed}
+        self._fenced: dict[str, Catalog] = {}
+
+    def get(self, name: str) -> Catalog:
+        name = name if name.lower() in self._configured else self.default_name
+        if name not in self._fenced:
+            catalog = self.whole.get(name)
+            roots = [*self._tenant.storage, catalog.properties.get("warehouse", "")]
+            advice = self._tenant.how_to_allow("--storage PATH")
+            self._fenced[name] = fenced(catalog, Fence.around(roots, self._home, advice))
+        return self._fenced[name]
+
+    def load(self, name: TableName) -> LakeTable:
+        table = super().load(name)
+        vet_properties(table.metadata.properties, self.whole.get(name.catalog).properties)
+        return table
+
+    def tables(self, catalog: str, namespace: tuple[str, ...]) -> list[TableName]:
+        """Some catalogs answer to other spellings of a schema, which would get round the rules on it."""
+        return super().tables(catalog, namespace) if self.has_namespace(catalog, namespace) else []
+
+    def split_catalog(self, qualifier: Sequence[Ident]) -> tuple[str, tuple[Ident, ...]]:
+        found = super().split_catalog(qualifier)
+        # Taken for a nested schema, it would make an operator's feed on it seem to have lost its tables.
+        if not self._tenant.isolated and (meant := self.whole.split_catalog(qualifier)) != found:
+            advice = self._tenant.how_to_allow(f"--catalog {meant[0]}")
+            raise AccessError(f"The catalog {meant[0]} is not among this tenant's. {advice}")
+        return found
