@@ -12,8 +12,9 @@ from icewake_shared.model.routine import View
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import DEFAULT_SCHEMA, Ident, Name, ObjectName, TableName, ambiguous
 from icewake_shared.state import audit, runs
-from icewake_shared.state.location import NAMED
+from icewake_shared.state.kinds import NAMED
 from icewake_shared.state.records import Transaction
+from icewake_shared.state.requests import Hold
 from icewake_workers.confinement import Confinement
 from icewake_workers.delta.executor import Executor
 from icewake_workers.lake.table import LakeTable
@@ -68,6 +69,7 @@ class Context:
         self.target: TableName | None = None  # of a statement that writes
         self._resolved: dict[Name, tuple[TableName, bool]] = {}
         self._tables: dict[TableName, LakeTable] = {}
+        self.request: Hold | None = None  # of a request that may be repeated
         self.audit: AuditEntry | None = None  # of this statement, until it is logged
         if caller.role or runtime.tenant.isolated:
             self.confine()
@@ -110,7 +112,7 @@ class Context:
                 audit.append(tx, self.audit)
             return work(tx)
 
-        result = self.state.transact(with_step)
+        result = (self.request.conclude if self.request else self.state.transact)(with_step)
         self.audit = None
         return result
 

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from icewake.cli.commands import checks, cluster, serve, sinks, sql
+from icewake.cli.commands import checks, cluster, serve, sinks, sql, state, tenants
 from icewake.cli.commands.options import with_settings
 
 
@@ -21,6 +21,7 @@ def cli() -> None:
 for command in (
     *(checks.demo, checks.doctor, sql.sql, sql.task, sinks.sink),
     *(serve.serve, serve.tick, cluster.worker, cluster.up),
+    *(state.state, tenants.tenant, tenants.token),
 ):
     cli.add_command(command)
 

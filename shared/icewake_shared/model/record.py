@@ -4,7 +4,7 @@ import json
 import uuid
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from icewake_shared.errors import StateError
 from icewake_shared.names import ObjectName
@@ -47,7 +47,11 @@ class Record(Frozen):
                     f"format {FORMAT}. Upgrade Icewake."
                 )
             return cls.model_validate(fields)
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, RecursionError, OverflowError) as error:
+            if isinstance(error, ValidationError) and {it["type"] for it in error.errors()} == {"extra_forbidden"}:
+                raise StateError(
+                    f"The {cls.kind} record {key} has a field that this Icewake does not know. Upgrade Icewake."
+                ) from None
             raise StateError(f"The {cls.kind} record {key} is damaged. Restore the state from a backup.") from error
 
 

@@ -2,9 +2,7 @@
 
 from icewake_shared.errors import NotFoundError
 from icewake_shared.model.tenant import DEFAULT_TENANT, Tenant
-from icewake_shared.state.records import State
-
-REGISTER = "_register"
+from icewake_shared.state.records import REGISTER, State
 
 
 def register_of(state: State) -> State:

@@ -10,7 +10,7 @@ from icewake_shared.errors import NotFoundError, UnauthenticatedError
 from icewake_shared.model.access import ADMIN
 from icewake_shared.model.tenant import Token
 from icewake_shared.state import tenants
-from icewake_shared.state.records import ALL, State, Transaction
+from icewake_shared.state.records import ALL, State
 
 FIRST_TOKEN_SECONDS = 7 * 86_400
 _SHAPE = re.compile(rf"{Token.PREFIX}([0-9a-f]{{12}})_[0-9a-f]{{64}}")
@@ -59,16 +59,18 @@ def authenticate(state: State, text: str) -> Token:
     return token
 
 
-def revoke(state: State, token_or_id: str) -> Token:
+def find(state: State, token_or_id: str) -> Token:
     token_id = shaped[1] if (shaped := _SHAPE.fullmatch(token_or_id)) else token_or_id
-
-    def work(tx: Transaction) -> Token:
-        if (token := tx.get(Token, token_id)) is None:
-            raise NotFoundError("There is no such token. `icewake token list` shows their ids.")
-        tx.put(token.replace(revoked_at=token.revoked_at or time.time()))
+    if token := tenants.register_of(state).get(Token, token_id):
         return token
+    raise NotFoundError("There is no such token. `icewake token list` shows their ids.")
 
-    return tenants.register_of(state).transact(work)
+
+def revoke(state: State, token_or_id: str) -> Token:
+    """Returns it as it was before."""
+    token = find(state, token_or_id)
+    tenants.register_of(state).put(token.replace(revoked_at=token.revoked_at or time.time()))
+    return token
 
 
 def listed(state: State, tenant: str | None = None) -> list[Token]:

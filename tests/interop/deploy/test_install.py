@@ -20,7 +20,9 @@ def cluster(tmp_path_factory):
 def next_chart(tmp_path_factory):
     """A later release of the chart."""
     later = shutil.copytree(CHART, tmp_path_factory.mktemp("next") / "icewake")
-    (later / "Chart.yaml").write_text(re.sub(r"(?m)^(version|appVersion): .*", r"\1: 99.0.0", (CHART / "Chart.yaml").read_text()))
+    (later / "Chart.yaml").write_text(
+        re.sub(r"(?m)^(version|appVersion): .*", r"\1: 99.0.0", (CHART / "Chart.yaml").read_text())
+    )
     return later
 
 
@@ -82,7 +84,10 @@ def test_redis_keeps_its_password_and_its_volume_which_can_grow(cluster):
 
     helm("uninstall", "icewake", "--namespace", release.namespace, kubeconfig=cluster.kubeconfig, chart_values=None)
     kept = cluster("GET", claim)
-    assert (kept["spec"]["resources"]["requests"]["storage"], kept["metadata"].get("deletionTimestamp")) == ("20Gi", None)
+    assert (kept["spec"]["resources"]["requests"]["storage"], kept["metadata"].get("deletionTimestamp")) == (
+        "20Gi",
+        None,
+    )
 
 
 def test_long_and_odd_names_make_valid_objects(cluster):

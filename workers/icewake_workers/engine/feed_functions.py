@@ -78,8 +78,9 @@ def feed_poll(context: Context, call: exp.Expr) -> Relation:
     limit, images = given.get("max_rows", DEFAULT_PAGE_ROWS), given.get("images", False)
     if not 1 <= limit <= MAX_PAGE_ROWS:
         raise LimitError(f"A page must have 1 to {MAX_PAGE_ROWS:,} rows.")
-    feed = polls.read(context, Feed, given["name"])
-    window = Window.of(context, feed)
+    taken = context.request.page_taken(given["name"]) if context.request else None  # a repeat gets the same page
+    feed, until = taken or (polls.read(context, Feed, given["name"]), None)
+    window = Window.of(context, feed, until)
     batches = (rows.rows_of(chunk, rows.SCHEMA.names, images) for chunk in window.chunks(limit, images))
     page = Spool(rows.SCHEMA, batches, context.executor.memory // 8)
     polls.take(context, feed, window.reached, page.rows > 0, given.get("ack", True))

@@ -9,7 +9,7 @@ from icewake_shared.model.access import Scope
 from icewake_shared.model.routine import View
 from icewake_shared.model.stream import Stream
 from icewake_shared.names import DEFAULT_SCHEMA, ObjectName, TableName, display
-from icewake_shared.state.location import NAMED
+from icewake_shared.state.kinds import NAMED
 from icewake_shared.syntax import statements as st
 from icewake_workers.consume import recovery
 from icewake_workers.context import Context

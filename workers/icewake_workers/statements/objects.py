@@ -7,12 +7,11 @@ import pyarrow as pa
 from icewake_shared import metrics
 from icewake_shared.errors import AlreadyExistsError, QuotaError
 from icewake_shared.model.access import Privilege
-from icewake_shared.model.feed import Feed, Tag
+from icewake_shared.model.feed import Feed
 from icewake_shared.model.record import NamedRecord, new_id
-from icewake_shared.model.sink import Sink
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import TaskEdits
-from icewake_shared.state.location import NAMED
+from icewake_shared.state.kinds import USERS_OWN
 from icewake_shared.state.records import Transaction
 from icewake_shared.syntax import statements as st
 from icewake_workers.consume import claims
@@ -23,8 +22,7 @@ from icewake_workers.statements import output
 
 COLUMNS = {"name": pa.string(), "schema_name": pa.string(), "created_on": MOMENT, "comment": pa.string()}
 OWNER = {"owner": pa.string()}
-_CLASSES: tuple[type[NamedRecord], ...] = (*NAMED, Feed, Sink, Tag)
-KINDS = {cls.kind: cls for cls in _CLASSES}
+KINDS = {cls.kind: cls for cls in USERS_OWN}
 
 
 def admit(context: Context, tx: Transaction, record: N) -> N:

@@ -31,7 +31,7 @@ from icewake_workers.statements import feeds, objects, output
 MAX_SINKS = 200
 
 _TRY_AT_ONCE = {"failures": 0, "retry_at": 0}
-_COLUMNS = pa.schema(
+COLUMNS = pa.schema(
     {
         **dict.fromkeys(("name", "kind", "format", "target", "state"), pa.string()),
         **feeds.FOLLOWER_COLUMNS,
@@ -168,7 +168,7 @@ def _row(context: Context, sink: Sink) -> dict[str, Any]:
 
 
 def show_sinks(context: Context, statement: st.ShowSinks) -> Spool:
-    return output.listing(_COLUMNS, (_row(context, sink) for sink in output.shown(context, Sink, statement)))
+    return output.listing(COLUMNS, (_row(context, sink) for sink in output.shown(context, Sink, statement)))
 
 
 FUNCTIONS = {it.__name__: it for it in (sink_add, sink_alter, sink_pause, sink_resume, sink_seek, sink_drop)}

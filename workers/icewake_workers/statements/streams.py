@@ -35,7 +35,7 @@ from icewake_workers.statements.queries import all_rows
 from icewake_workers.streams import pending, pins
 from icewake_workers.streams.source import load_source
 
-_STREAMS = pa.schema(
+COLUMNS = pa.schema(
     {
         "name": pa.string(),
         "schema_name": pa.string(),
@@ -183,7 +183,7 @@ def resolve_stream(context: Context, statement: st.ResolveStream) -> Spool:
 
 
 def describe_stream(context: Context, statement: st.DescribeStream) -> Spool:
-    return output.listing(_STREAMS, [stream_row(context, context.require(Stream, statement.name))])
+    return output.listing(COLUMNS, [stream_row(context, context.require(Stream, statement.name))])
 
 
 def show_streams(context: Context, statement: st.ShowStreams) -> Spool:
@@ -191,7 +191,7 @@ def show_streams(context: Context, statement: st.ShowStreams) -> Spool:
     if statement.table:
         table = context.table(statement.table)
         streams = [stream for stream in streams if stream.table_uuid == table.uuid or stream.table == table.name]
-    return output.listing(_STREAMS, (stream_row(context, stream) for stream in streams))
+    return output.listing(COLUMNS, (stream_row(context, stream) for stream in streams))
 
 
 def stream_row(context: Context, stream: Stream) -> dict[str, Any]:
