@@ -52,6 +52,7 @@ class Settings(BaseModel):
     memory_limit: ByteSize = ByteSize(2 * 10**9)
     lease_seconds: float = Field(30, gt=0, le=86_400)
     poll_seconds: float = Field(0.25, gt=0, le=3_600)
+    history_seconds: float = Field(7 * 86_400, ge=1, le=3_650 * 86_400)
     tenant: str = Field(DEFAULT_TENANT, pattern=TENANT_PATTERN)
     url: str | None = None
     token: str | None = Field(None, repr=False)
@@ -66,7 +67,7 @@ class Settings(BaseModel):
             raise ValueError("give a size with its unit, as in 2GB or 1.5GB")
         return size
 
-    @field_validator("lease_seconds", "poll_seconds", "query_seconds", mode="before")
+    @field_validator("lease_seconds", "poll_seconds", "history_seconds", "query_seconds", mode="before")
     @classmethod
     def _is_no_boolean(cls, seconds: object) -> object:
         if isinstance(seconds, bool):
