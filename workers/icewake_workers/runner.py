@@ -8,8 +8,9 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from icewake_shared import logs, metrics
 from icewake_shared.errors import ConflictError, IcewakeError, StateError, TimeLimitError, redact
-from icewake_shared.model.access import Caller
+from icewake_shared.model.access import Caller, Privilege, warehouse_scope
 from icewake_shared.model.claim import Claim, Step
 from icewake_shared.model.run import Outcome, Run, RunState
 from icewake_shared.state import runs
@@ -38,12 +39,18 @@ def failure(error: Exception) -> Outcome:
     return Outcome(state=RunState.FAILED, error_code=IcewakeError.code, error_message=message)
 
 
-def execute_run(runtime: Runtime, run_id: str) -> None:
+def execute_run(runtime: Runtime, run_id: str) -> Outcome | None:
     """Does nothing if the run is not there for the taking, so a duplicate message is harmless."""
-    state, lease = runtime.state, runtime.settings.lease_seconds
-    run = state.transact(lambda tx: runs.take(tx, run_id, process_name(), lease))
+    run = runtime.state.transact(lambda tx: runs.take(tx, run_id, process_name(), runtime.settings.lease_seconds))
     if run is None:
-        return
+        return None
+    metrics.RUNS_TAKEN.labels(runtime.tenant.name).inc()
+    with logs.about(tenant=runtime.tenant.name, task=run.task.name, run_id=run.id):
+        return _carry_out(runtime, run)
+
+
+def _carry_out(runtime: Runtime, run: Run) -> Outcome:
+    state, lease = runtime.state, runtime.settings.lease_seconds
     context = Context(runtime, schema_of(run.task.name), caller=Caller.running(run.task))
     with (
         keep_alive(lambda: state.transact(lambda tx: runs.renew(tx, run, lease)), lease),
@@ -64,6 +71,7 @@ def execute_run(runtime: Runtime, run_id: str) -> None:
         state.transact(lambda tx: runs.renew(tx, run, 0))  # so that whoever waits for it meets the fault soon
         raise
     log.info("Task %s %s. %s", run.task.name, outcome.state.lower(), outcome.error_message or "")
+    return outcome
 
 
 def _watch(runtime: Runtime, run: Run, halt: Halt, done: threading.Event) -> None:
@@ -92,6 +100,7 @@ def _watch(runtime: Runtime, run: Run, halt: Halt, done: threading.Event) -> Non
 
 def _run_body(context: Context, run: Run) -> None:
     runtime, task = context.runtime, run.task
+    context.rights.require(Privilege.USAGE, warehouse_scope(task.warehouse))
     context.inherited = run.inherited
     body = Body(context, parse_body(task.body), task.body, run)
     body.check(f"Task {task.name}")
@@ -102,7 +111,7 @@ def _run_body(context: Context, run: Run) -> None:
             partial(runs.begin_step, step=step, procedures=body.procedures, arguments=body.arguments)
         )
         context.executor.halt.check()
-        execute(context.beside(line.schema, step), line.located, line.text)
+        execute(line.context(context, step), line.located, line.text)
         if unsettled := runtime.state.transact(partial(runs.end_step, step=step)):
             _recover(runtime, unsettled)
             runtime.state.transact(partial(runs.mark_done, step=step))

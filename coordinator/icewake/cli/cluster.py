@@ -4,16 +4,20 @@ With a Redis of its own, the home's state moves there at the start and back to S
 with or without the cluster. With the user's Redis, the state moves there and stays.
 """
 
+import secrets
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import click
 
-from icewake.cli.processes import Child, local_redis
+from icewake.cli.commands.options import DEFAULT_PORT, FLOWER_PORT
+from icewake.cli.processes import Child, free_port, is_listening, local_redis
 from icewake.cli.serve import stop_on_signals
+from icewake.monitoring.flower import AUTH_VARIABLE, require_flower
 from icewake_shared import local_cluster
 from icewake_shared.errors import ConfigError, redact
 from icewake_shared.model.presence import Role
@@ -26,11 +30,21 @@ from icewake_workers.delta.on_ray.local import LocalRay
 
 Say = Callable[[str], None]
 
+_FLOWER_USER = "icewake"
+
+
+@dataclass
+class Flower:
+    port: int
+    password: str
+
 
 @dataclass
 class Cluster:
     settings: Settings
     children: list[Child]
+    port: int
+    flower: Flower | None
 
     def check(self) -> None:
         for child in self.children:
@@ -38,7 +52,9 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(settings: Settings, port: int | None, say: Say, log_file: Path | None = None) -> Iterator[Cluster]:
+def running_cluster(
+    settings: Settings, port: int | None, say: Say, log_file: Path | None = None, with_flower: bool = False
+) -> Iterator[Cluster]:
     make_home(settings.home)
     with ExitStack() as stack:
         publish = stack.enter_context(local_cluster.own(settings.home))
@@ -53,18 +69,30 @@ def running_cluster(settings: Settings, port: int | None, say: Say, log_file: Pa
         settings = settings.model_copy(update=found)
         publish(found)
         log = stack.enter_context(log_file.open("wb")) if log_file else None
-        commands: dict[Role, list[str]] = {
-            "worker": ["worker"],
-            "scheduler": ["serve", *([] if port is None else ["--port", str(port)])],
-        }
-        known = {presence.id for role in commands for presence in leases.alive(state, role)}
-        started = {}
-        for role, arguments in commands.items():
-            started[role] = Child(role, [sys.executable, "-m", "icewake", *arguments], settings.as_environment(), log)
-            stack.callback(started[role].stop)
-        for role, child in started.items():
-            child.wait_until(lambda role=role: any(p.id not in known for p in leases.alive(state, role)))  # type: ignore[misc]
-        yield Cluster(settings, [*children, *started.values()])
+
+        def start(name: str, *arguments: object, **variables: str) -> Child:
+            command = [sys.executable, "-m", "icewake", *map(str, arguments)]
+            children.append(Child(name, command, settings.as_environment() | variables, log))
+            stack.callback(children[-1].stop)
+            return children[-1]
+
+        has_worker, has_scheduler = _has_newcomer(state, "worker"), _has_newcomer(state, "scheduler")
+        worker, flower = start("worker", "worker", "--metrics-port", 0), None
+        if with_flower:  # before the scheduler, so that it sees the first runs
+            flower = Flower(free_port(FLOWER_PORT), secrets.token_urlsafe(18))
+            worker.wait_until(has_worker)
+            account = {AUTH_VARIABLE: f"{_FLOWER_USER}:{flower.password}"}
+            start("Flower", "flower", "--port", flower.port, **account).wait_until(partial(is_listening, flower.port))
+        port = port or free_port(DEFAULT_PORT if port is None else 0)
+        scheduler = start("scheduler", "serve", "--port", port)
+        worker.wait_until(has_worker)
+        scheduler.wait_until(has_scheduler)
+        yield Cluster(settings, children, port, flower)
+
+
+def _has_newcomer(state: State, role: Role) -> Callable[[], bool]:
+    known = {presence.id for presence in leases.alive(state, role)}
+    return lambda: any(presence.id not in known for presence in leases.alive(state, role))
 
 
 @contextmanager
@@ -101,9 +129,19 @@ def _start_ray(settings: Settings, stack: ExitStack, say: Say) -> dict[str, str]
     return {"ray_address": ray.address, "ray_token": ray.token}
 
 
-def run_until_stopped(settings: Settings, port: int | None) -> None:
+def run_until_stopped(settings: Settings, port: int | None, with_flower: bool = False) -> None:
+    if with_flower:
+        require_flower()
     stop = stop_on_signals()
-    with running_cluster(settings, port, click.echo) as cluster:
+    with running_cluster(settings, port, click.echo, with_flower=with_flower) as cluster:
+        click.echo(
+            f"The console and the API are at http://127.0.0.1:{cluster.port}. A first start prints a link above to "
+            "sign in with, and `icewake token create` makes further tokens."
+        )
+        if flower := cluster.flower:
+            click.echo(
+                f"Flower is at http://127.0.0.1:{flower.port}. User: {_FLOWER_USER}  Password: {flower.password}"
+            )
         click.echo(f"The cluster is ready. Other icewake commands in {settings.home} now use it. Ctrl-C stops it.")
         while not stop.wait(0.5):
             cluster.check()

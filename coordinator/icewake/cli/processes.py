@@ -75,10 +75,16 @@ def find_redis_server() -> str:
     )
 
 
-def free_port() -> int:
+def free_port(preferred: int = 0) -> int:
+    for port in (preferred, 0):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)) as probe:
+            return int(probe.getsockname()[1])
+    raise ConfigError("No port is free on 127.0.0.1.")
+
+
+def is_listening(port: int) -> bool:
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import click
 from icewake.api.app import create_app
 from icewake.api.server import serving
 from icewake.api.service import Service
+from icewake.monitoring.surveyor import surveying
 from icewake.scheduler.fleet import Fleet
 from icewake_shared.settings import Settings
 from icewake_shared.state import tokens
@@ -38,6 +39,7 @@ def run_coordinator(
 ) -> None:
     stop = stop_on_signals()
     with closing(Runtimes(settings)) as runtimes, closing(Fleet(runtimes)) as fleet, ExitStack() as stack:
+        stack.enter_context(surveying(runtimes))
         service = Service(runtimes, fleet)
         url = metrics_url = stack.enter_context(
             serving(create_app(service, has_api, metrics_port is None), host, ports)

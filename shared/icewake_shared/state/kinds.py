@@ -17,6 +17,7 @@ from icewake_shared.model.routine import Procedure, View
 from icewake_shared.model.run import GraphRun, Run
 from icewake_shared.model.sink import Sink
 from icewake_shared.model.stream import Stream
+from icewake_shared.model.survey import Survey
 from icewake_shared.model.task import Task, TaskEdits, Warehouse
 from icewake_shared.model.tenant import Tenant, Token
 from icewake_shared.state.records import REGISTER, Seal, State, UnreadableError
@@ -65,4 +66,4 @@ CARRIED: tuple[type[Record], ...] = (
     *(Role, AuditEntry, Tenant, Token, Request),
 )
 # These are about one store, or about the processes that use it.
-LEFT_BEHIND: tuple[type[Record], ...] = (Seal, Arrival, Layout, Presence, Hint)
+LEFT_BEHIND: tuple[type[Record], ...] = (Seal, Arrival, Layout, Presence, Hint, Survey)

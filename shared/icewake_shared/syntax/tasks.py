@@ -21,7 +21,8 @@ PREDECESSOR_VALUE = "SYSTEM$GET_PREDECESSOR_RETURN_VALUE"
 
 BodyCheck = Callable[[list[Token], str], object]
 
-# By option: the field of a task that it sets.
+# By option: the field of a task that it sets. A webhook is among a statement's fields, and is stored beside the task.
+WEBHOOK_FIELD = "error_webhook"
 _FIELDS = {
     "WAREHOUSE": "warehouse",
     "SCHEDULE": "schedule",
@@ -31,6 +32,7 @@ _FIELDS = {
     "SUSPEND_TASK_AFTER_NUM_FAILURES": "suspend_after_failures",
     "OVERLAP_POLICY": "overlap",
     "ALLOW_OVERLAPPING_EXECUTION": "overlap",
+    "ERROR_WEBHOOK": WEBHOOK_FIELD,
     "COMMENT": "comment",
 }
 _MAX_TIMEOUT_MS = 7 * 86_400_000
@@ -69,7 +71,7 @@ def alter_task(cursor: Cursor, check_body: BodyCheck) -> st.Statement:
             raise cursor.expected("an option, such as SCHEDULE = '5 MINUTES'")
     elif verb == "UNSET":
         unset = cursor.separated(lambda: _FIELDS[cursor.choose(*_FIELDS)])
-        fields = {field: Task.model_fields[field].default for field in unset}
+        fields = {field: None if field == WEBHOOK_FIELD else Task.model_fields[field].default for field in unset}
     elif verb == "MODIFY":
         is_body = cursor.choose("AS", "WHEN") == "AS"
         fields = {"body": _body(cursor, check_body)} if is_body else {"condition": _condition(cursor)}
@@ -129,6 +131,9 @@ def _options(cursor: Cursor) -> dict[str, Any]:
             raise SqlError(f"OVERLAP_POLICY is one of {', '.join(Overlap)}.", offset=cursor.offset)
         return Overlap(policy)
 
+    def integration() -> None:
+        raise cursor.unsupported("ERROR_INTEGRATION", "Give the task a URL to notify: ERROR_WEBHOOK = 'https://...'.")
+
     readers = {
         "WAREHOUSE": lambda: warehouse_name(word_or_text()),
         "SCHEDULE": schedule,
@@ -138,9 +143,11 @@ def _options(cursor: Cursor) -> dict[str, Any]:
         "SUSPEND_TASK_AFTER_NUM_FAILURES": lambda: number(0, 10**9),
         "OVERLAP_POLICY": overlap,
         "ALLOW_OVERLAPPING_EXECUTION": lambda: Overlap.CHILDREN if cursor.boolean() else Overlap.NONE,
+        "ERROR_WEBHOOK": cursor.string,
         "COMMENT": cursor.string,
     }
-    return {_FIELDS[option.upper()]: value for option, value in cursor.options(readers, "task").items()}
+    options = cursor.options(readers, "task", silent={"ERROR_INTEGRATION": integration})
+    return {_FIELDS[option.upper()]: value for option, value in options.items()}
 
 
 def _condition(cursor: Cursor) -> str:

@@ -7,11 +7,11 @@ from celery import Celery
 from icewake_shared.errors import ConfigError
 from icewake_shared.model.task import DEFAULT_WAREHOUSE
 from icewake_shared.settings import Settings
+from icewake_shared.state.redis_address import RedisAddress
 from icewake_workers.celery_app.queues import FairOrder, queue_name
 
 RUN_TASK = "icewake.run"
 DELIVER_TASK = "icewake.deliver"
-_SOCKET_SECONDS = 5
 
 
 def create_app(settings: Settings) -> Any:
@@ -22,16 +22,7 @@ def create_app(settings: Settings) -> Any:
         )
     app = Celery("icewake", set_as_current=False)
     app.conf.update(
-        # These two outrank CELERY_BROKER_URL, which may be set for another application.
-        broker_read_url=settings.redis_url,
-        broker_write_url=settings.redis_url,
-        broker_url=settings.redis_url,
-        broker_transport_options={
-            "socket_timeout": _SOCKET_SECONDS,
-            "socket_connect_timeout": _SOCKET_SECONDS,
-            "queue_order_strategy": f"{FairOrder.__module__}:{FairOrder.__name__}",
-            "priority_steps": [0],  # or each queue would be four lists
-        },
+        **RedisAddress.parse(settings.redis_url).broker_settings(),
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         task_publish_retry_policy={"max_retries": 1},
@@ -45,5 +36,9 @@ def create_app(settings: Settings) -> Any:
         worker_redirect_stdouts=False,  # Ray cannot start behind Celery's proxy
         worker_hijack_root_logger=False,
         worker_proc_alive_timeout=60,
+    )
+    app.conf.broker_transport_options.update(
+        queue_order_strategy=f"{FairOrder.__module__}:{FairOrder.__name__}",
+        priority_steps=[0],  # or each queue would be four lists
     )
     return app

@@ -5,22 +5,27 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from celery import bootsteps, current_task, signals
+from celery.apps import worker as worker_app
 from celery.worker import state as worker_state
 
-from icewake_shared.errors import IcewakeError
+from icewake_shared import logs, metrics
+from icewake_shared.errors import IcewakeError, TaskFailedError
 from icewake_shared.model.task import DEFAULT_WAREHOUSE
 from icewake_shared.settings import Settings
 from icewake_shared.state.leases import RENEWALS_PER_LEASE, Heartbeat, process_name
 from icewake_shared.state.location import open_state
+from icewake_shared.state.redis_facts import warn_if_unsafe
 from icewake_workers.celery_app.app import DELIVER_TASK, RUN_TASK, create_app
+from icewake_workers.celery_app.health import Health
+from icewake_workers.celery_app.naming import name_request
 from icewake_workers.celery_app.queues import Discovery, queue_name, tenant_of
 
 if TYPE_CHECKING:
-    from icewake_workers.runtime import Runtime, Runtimes
+    from icewake_workers.runtime import Runtimes
 
 log = logging.getLogger(__name__)
 
@@ -43,22 +48,29 @@ class _Hands:
 
         return Runtimes(self._settings)
 
-    def run(self, run_id: str) -> None:
+    def run(self, run_id: str) -> str:
+        """What it returns or raises is only for Flower to show."""
         from icewake_workers.runner import execute_run
 
-        try:
-            execute_run(self._runtime(), run_id)
-        except IcewakeError as error:
-            log.error("Run %s is left for the scheduler to offer again: %s", run_id, error)
+        with logs.about(tenant=_tenant(), run_id=run_id):
+            try:
+                outcome = execute_run(self._runtimes.get(_tenant()), run_id)
+            except IcewakeError as error:
+                log.error("Run %s is left for the scheduler to offer again: %s", run_id, error)
+                return "left for the scheduler to offer again"
+        if outcome and outcome.error_code:
+            raise TaskFailedError(f"The run failed with the code {outcome.error_code}. TASK_HISTORY has its message.")
+        return outcome.state.lower() if outcome else "not there for the taking"
 
     def deliver(self, sink_id: str) -> None:
         """On a thread, so that a receiver which hangs keeps no task from this process."""
         from icewake_workers.sinks.sender import deliver
 
         try:
-            arguments = self._runtime(), sink_id, self._stop
+            arguments = self._runtimes.get(_tenant()), sink_id, self._stop
         except IcewakeError as error:
-            log.error("Sink %s is left for the scheduler to offer again: %s", sink_id, error)
+            with logs.about(tenant=_tenant()):
+                log.error("Sink %s is left for the scheduler to offer again: %s", sink_id, error)
         else:
             threading.Thread(target=deliver, args=arguments, name=_SINK_THREAD, daemon=True).start()
 
@@ -70,19 +82,27 @@ class _Hands:
             if thread.name == _SINK_THREAD:
                 thread.join(max(0, deadline - time.monotonic()))
 
-    def _runtime(self) -> "Runtime":
-        return self._runtimes.get(tenant_of(current_task.request.delivery_info["routing_key"]))
+
+def _tenant() -> str:
+    """Of the message in hand."""
+    return tenant_of(current_task.request.delivery_info["routing_key"])
 
 
-def run_worker(settings: Settings, warehouses: Sequence[str], concurrency: int | None) -> int:
+def run_worker(
+    settings: Settings, warehouses: Sequence[str], concurrency: int | None, health: Health | None = None
+) -> int:
     """Serve until stopped, and return the exit status. With no warehouses, all are served."""
     app, state, hands = create_app(settings), open_state(settings), _Hands(settings)
+    warn_if_unsafe(settings)
     lease = max(settings.lease_seconds, _SHORTEST_PRESENCE_SECONDS)
     heartbeat = Heartbeat(state, "worker", lease, warehouses, for_others=True)
-    app.task(name=RUN_TASK)(hands.run)
+    app.task(name=RUN_TASK, throws=(TaskFailedError,))(hands.run)
     app.task(name=DELIVER_TASK)(hands.deliver)
-    app.steps["consumer"].add(_attending(heartbeat, Discovery(state, warehouses), warehouses))
+    app.steps["consumer"].add(_attending(heartbeat, Discovery(state, warehouses), warehouses, health or Health()))
     signals.worker_process_shutdown.connect(hands.finish)
+    signals.task_received.connect(partial(name_request, state.store), weak=False)
+    _keep_to_our_log(settings)
+    metrics.start_at_zero(settings.tenant)
     worker = app.Worker(
         hostname=f"icewake@{process_name()}",
         queues=[queue_name(settings.tenant, warehouse) for warehouse in warehouses or [DEFAULT_WAREHOUSE]],
@@ -99,7 +119,13 @@ def run_worker(settings: Settings, warehouses: Sequence[str], concurrency: int |
     return int(worker.exitcode or 0)
 
 
-def _attending(heartbeat: Heartbeat, discovery: Discovery, warehouses: Sequence[str]) -> type:
+def _keep_to_our_log(settings: Settings) -> None:
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # given a receiver, Celery adds no handler of its own
+    if settings.log_format == "json":
+        worker_app.safe_say = lambda *_: None  # it writes of signals straight to standard output
+
+
+def _attending(heartbeat: Heartbeat, discovery: Discovery, warehouses: Sequence[str], health: Health) -> type:
     class Attend(bootsteps.StartStopStep):  # type: ignore[misc]
         """Says that the worker is alive, and follows the tenants and warehouses. It restarts with the connection."""
 
@@ -110,12 +136,14 @@ def _attending(heartbeat: Heartbeat, discovery: Discovery, warehouses: Sequence[
             def follow() -> None:
                 wanted, served = discovery.queues(), {queue.name for queue in consumer.task_consumer.queues}
                 for queue in wanted - served:
+                    metrics.start_at_zero(tenant_of(queue))
                     consumer.add_task_queue(queue)
                 for queue in served - wanted:
                     consumer.cancel_task_queue(queue)
 
             chores: list[tuple[Callable[[], object], float]] = [
                 (follow, _DISCOVERY_SECONDS),
+                (health.turn, _DISCOVERY_SECONDS),
                 (heartbeat.beat, heartbeat.lease_seconds / RENEWALS_PER_LEASE),
             ]
             self.timers = [consumer.timer.call_repeatedly(seconds, _quietly, (chore,)) for chore, seconds in chores]
@@ -124,6 +152,7 @@ def _attending(heartbeat: Heartbeat, discovery: Discovery, warehouses: Sequence[
             log.info("The worker is ready, for %s.", ", ".join(warehouses) or "every warehouse")
 
         def stop(self, consumer: Any) -> None:
+            health.pause()
             if self.timers and worker_state.should_stop is not None:
                 log.info("The worker takes no new run, and stops when those in hand have ended.")
                 _quietly(heartbeat.stop)

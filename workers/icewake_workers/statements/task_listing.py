@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from icewake_shared.model.notice import ErrorWebhook
 from icewake_shared.model.run import Run, RunState
 from icewake_shared.model.task import Overlap, Task, TaskState
 from icewake_shared.state import history, shape
@@ -16,6 +17,7 @@ from icewake_workers.context import Context
 from icewake_workers.engine.task_history import MOMENT, database_of, micros
 from icewake_workers.engine.task_waits import NO_SCHEDULER, Waits
 from icewake_workers.lake.spool import Spool
+from icewake_workers.sinks import error_webhooks
 from icewake_workers.statements import output
 
 COLUMNS = pa.schema(
@@ -29,7 +31,9 @@ COLUMNS = pa.schema(
         "allow_overlapping_execution": pa.bool_(),
         "last_suspended_reason": pa.string(),
         **dict.fromkeys(("last_suspended_on", "created_on"), MOMENT),
-        **dict.fromkeys(("comment", "database_name", "id"), pa.string()),
+        **dict.fromkeys(("comment", "database_name", "id", "owner"), pa.string()),
+        **dict.fromkeys(("error_webhook", "error_webhook_problem"), pa.string()),
+        "pending_notifications": pa.int64(),
     }
 )
 
@@ -50,11 +54,13 @@ class _Listing:
             for run in tx.scan_readable(Run, index)
             if not run.state.final
         }
-        tx.get_many(Task, [task.key for task in tasks])
+        keys = [task.key for task in tasks]
+        tx.get_many(Task, keys)
+        self._webhooks = {it.key: it for it in tx.sift(ErrorWebhook, keys)[0]}
 
     def row(self, task: Task) -> dict[str, Any]:
         root = self._tx.get(Task, task.finalizes.key if task.finalizes else self._roots[task.key]) or task
-        last = history.last_ended(self._tx, task)
+        last, webhook = history.last_ended(self._tx, task), self._webhooks.get(task.key)
         return {
             "name": task.name.name,
             "schema_name": task.name.schema_name,
@@ -85,6 +91,10 @@ class _Listing:
             "comment": task.comment,
             "database_name": database_of(self._context, task),
             "id": task.id,
+            "owner": task.owner,
+            "error_webhook": webhook and error_webhooks.target_of(webhook),
+            "error_webhook_problem": webhook and webhook.error,
+            "pending_notifications": webhook and webhook.pending,
         }
 
     def _relations(self, task: Task) -> dict[str, object]:

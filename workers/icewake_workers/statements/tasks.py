@@ -8,29 +8,32 @@ from icewake_shared.model.record import new_id
 from icewake_shared.model.run import Run
 from icewake_shared.model.task import Task, TaskState
 from icewake_shared.names import Name, ObjectName
-from icewake_shared.state import graphs, leases, tasks
+from icewake_shared.state import graphs, leases, notices, tasks
 from icewake_shared.state.records import Transaction
 from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.tasks import WEBHOOK_FIELD
 from icewake_workers.context import Context, schema_of
 from icewake_workers.engine import task_history
 from icewake_workers.engine.task_waits import NO_SCHEDULER
 from icewake_workers.lake.spool import Spool
-from icewake_workers.statements import output, task_listing
+from icewake_workers.sinks import error_webhooks
+from icewake_workers.statements import objects, output, task_listing
 
 
 def create_task(context: Context, statement: st.CreateTask) -> Spool:
     name = context.name_for(Task, statement.name)
     after = tuple(dict.fromkeys(_parent(context, name, parent) for parent in statement.after))
-    task = Task(
-        id=new_id(), name=name, created_on=time.time(), after=after, **_resolved(context, name, statement.fields)
-    )
+    fields = _resolved(context, name, statement.fields)
+    task = Task(id=new_id(), name=name, created_on=time.time(), after=after, **fields)
+    webhook = _webhook(context, statement.fields)
 
     def work(tx: Transaction) -> bool:
         if statement.if_exists != "replace" and tx.get(Task, name.key):
             if statement.if_exists == "fail":
                 raise AlreadyExistsError(f"Task {name} already exists. Use CREATE OR REPLACE TASK, or IF NOT EXISTS.")
             return False
-        tasks.define(tx, task)
+        tasks.define(tx, objects.admit(context, tx, task))
+        notices.set_webhook(tx, name, webhook)
         return True
 
     if not context.conclude(work):
@@ -42,24 +45,33 @@ def alter_task(context: Context, statement: st.AlterTask) -> Spool:
     if statement.if_exists and not context.find(Task, statement.name):
         return output.status(f"Task {context.qualify(statement.name)} does not exist, so nothing was altered.")
     name = context.require(Task, statement.name).name
-    fields = _resolved(context, name, statement.fields)
+    fields, webhook = _resolved(context, name, statement.fields), _webhook(context, statement.fields)
     added, removed = (
         [_parent(context, name, it) for it in names] for names in (statement.add_after, statement.remove_after)
     )
 
     def work(tx: Transaction) -> None:
         task = tasks.require(tx, name)
+        owner = context.rights.take_over(task)
         if strangers := set(removed) - set(task.after):
             raise SqlError(f"Task {name} does not come after {min(strangers)}. DESCRIBE TASK shows its parents.")
         after = tuple(parent for parent in dict.fromkeys((*task.after, *added)) if parent not in removed)
-        tasks.alter(tx, task, task.replace(after=after, **fields), time.time())
+        tasks.alter(tx, task, task.replace(after=after, owner=owner, **fields), time.time())
+        if WEBHOOK_FIELD in statement.fields:
+            notices.set_webhook(tx, name, webhook)
 
     context.conclude(work)
     return output.status(f"Task {name} altered.")
 
 
 def _resolved(context: Context, task: ObjectName, fields: dict[str, Any]) -> dict[str, Any]:
+    """Those of a statement's fields that a task has, as it stores them."""
+    fields = {name: value for name, value in fields.items() if name != WEBHOOK_FIELD}
     return fields | ({"finalizes": _parent(context, task, root)} if (root := fields.get("finalizes")) else {})
+
+
+def _webhook(context: Context, fields: dict[str, Any]) -> dict[str, Any] | None:
+    return None if (option := fields.get(WEBHOOK_FIELD)) is None else error_webhooks.vetted(context, option)
 
 
 def _parent(context: Context, child: ObjectName, parent: Name) -> ObjectName:
@@ -94,7 +106,14 @@ def drop_task(context: Context, statement: st.DropTask) -> Spool:
     if statement.if_exists and not context.find(Task, statement.name):
         return output.status(f"Task {context.qualify(statement.name)} does not exist, so nothing was dropped.")
     name = context.require(Task, statement.name).name
-    context.conclude(lambda tx: tasks.drop(tx, tasks.require(tx, name)))
+
+    def work(tx: Transaction) -> None:
+        task = tasks.require(tx, name)
+        context.rights.require_owner(task)
+        tasks.drop(tx, task)
+        notices.set_webhook(tx, name, None)
+
+    context.conclude(work)
     return output.status(f"Task {name} dropped.")
 
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from icewake_shared.settings import Settings
 
 DEFAULT_PORT = 8480
+FLOWER_PORT = 5555
 _SETTINGS = {
     "home": "The folder for state, settings and the default catalog.  [default: ./.icewake]",
     "catalog": "A catalog named in .pyiceberg.yaml.",

@@ -1,0 +1,37 @@
+"""Gauges that are true of a tenant, and so are reported by one coordinator at a time."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from prometheus_client.core import GaugeMetricFamily
+
+
+class Figure(NamedTuple):
+    name: str
+    meaning: str
+    labels: tuple[str, ...] = ()  # besides the tenant
+
+    def at(self, value: float, *labels: str) -> "Reading":
+        return Reading(self, value, labels)
+
+    def by_state(self, found: Iterable[str], states: Iterable[str]) -> list["Reading"]:
+        """With a 0 for each of the states that nothing is in."""
+        counts = Counter(found)
+        return [self.at(counts[state], state) for state in states]
+
+
+class Reading(NamedTuple):
+    figure: Figure
+    value: float
+    labels: tuple[str, ...]
+
+
+def families(readings: Iterable[tuple[str, Reading]]) -> Iterator[GaugeMetricFamily]:
+    """Each reading comes with its tenant."""
+    found: dict[Figure, GaugeMetricFamily] = {}
+    for tenant, (figure, value, labels) in readings:
+        if figure not in found:
+            found[figure] = GaugeMetricFamily(figure.name, figure.meaning, labels=("tenant", *figure.labels))
+        found[figure].add_metric((tenant, *labels), value)
+    yield from found.values()

@@ -1,0 +1,79 @@
+"""What a line of a service's log holds, and what it cannot be made to hold."""
+
+import json
+import logging
+import subprocess
+import sys
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from icewake_shared import logs
+
+TOKEN = f"iw_{'a' * 12}_{'b' * 64}"
+
+
+def line(formatter, message, error=None):
+    exc_info = error and (type(error), error, None)
+    return formatter.format(logging.LogRecord("icewake.x", logging.WARNING, "", 0, "%s", (message,), exc_info))
+
+
+def subject():
+    fields = json.loads(line(logs.JsonFormatter(), ""))
+    return {name: value for name, value in fields.items() if name not in ("time", "level", "logger", "message")}
+
+
+def test_blocks_nest_and_belong_to_their_thread():
+    elsewhere = []
+    with logs.about(tenant="acme"):
+        with logs.about(task="sales.load", run_id="r1"):
+            assert subject() == {"tenant": "acme", "task": "sales.load", "run_id": "r1"}
+            assert line(logs.TextFormatter(), "Hi").endswith(" WARNING [tenant=acme task=sales.load run_id=r1] Hi")
+            thread = threading.Thread(target=lambda: elsewhere.append(subject()))
+            thread.start()
+            thread.join()
+        assert subject() == {"tenant": "acme"}
+    assert (subject(), elsewhere) == ({}, [{}])
+
+
+@given(st.text(st.sampled_from('a "\\]=%\n\r\x1b\x85\u2028\udc80é')))
+def test_users_text_begins_no_line(text):
+    with logs.about(task=text):
+        as_json = line(logs.JsonFormatter(), text, ValueError(text))
+        first, *trace = line(logs.TextFormatter(), text, ValueError(text)).split("\n")
+    assert as_json.isprintable()
+    assert (json.loads(as_json)["task"], json.loads(as_json)["message"]) == (text, text.strip())
+    assert first.isprintable()
+    assert all(it.isprintable() and it.startswith("    ") for it in trace)
+
+
+def test_a_name_cannot_pass_for_another_field():
+    with logs.about(task="k] [tenant=other"):
+        assert line(logs.TextFormatter(), "Hi").endswith(' [task="k] [tenant=other"] Hi')
+
+
+@pytest.mark.parametrize("formatter", [logs.JsonFormatter(), logs.TextFormatter()])
+def test_secrets_are_hidden_and_length_is_bounded(formatter):
+    text = f"redis://:hunter2@db/0 s3.secret-access-key=hunter2 Bearer {TOKEN}"
+    written = line(formatter, text, ValueError(text))
+    assert ("hunter2" in written, "b" * 8 in written, written.count(TOKEN[:15])) == (False, False, 2)
+    assert len(line(formatter, "x " * 10**6)) < 20_000
+
+
+def test_warnings_and_stray_exceptions_are_json_too():
+    program = """
+import threading, warnings
+from icewake_shared import logs
+logs.configure("json")
+warnings.warn("careful")
+thread = threading.Thread(target=lambda: 1 / 0)
+thread.start()
+thread.join()
+raise KeyError("lost")
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    warning, thread, process = map(json.loads, done.stderr.splitlines())
+    assert "careful" in warning["message"]
+    assert ("ZeroDivisionError" in thread["exception"], "KeyError: 'lost'" in process["exception"]) == (True, True)

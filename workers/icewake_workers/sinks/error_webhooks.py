@@ -1,0 +1,113 @@
+"""Tasks' ERROR_WEBHOOKs. They have a webhook sink's settings and signature, and get one notice in each request."""
+
+import logging
+import threading
+import time
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from pydantic import TypeAdapter
+
+from icewake_shared import logs, metrics
+from icewake_shared.errors import ConfigError, IcewakeError, StateError
+from icewake_shared.model.access import Caller
+from icewake_shared.model.notice import ErrorWebhook, Notice
+from icewake_shared.state import notices, tasks, tenants
+from icewake_shared.state.leases import keep_alive
+from icewake_shared.state.records import Transaction
+from icewake_workers.context import Context
+from icewake_workers.runtime import Runtime
+from icewake_workers.sinks.kinds import parse_json, settings_of
+from icewake_workers.sinks.receiver import origin_of
+from icewake_workers.sinks.secret import Secret
+from icewake_workers.sinks.sender import pause_after
+from icewake_workers.sinks.webhook import Webhook, WebhookSettings
+
+log = logging.getLogger(__name__)
+
+_OPTIONAL = ("secret", "headers", "timeout_seconds")
+_SECRET = TypeAdapter(Secret)
+
+
+def vetted(context: Context, option: str) -> dict[str, Any]:
+    """The settings to store for the option's value, which is a URL or a JSON object."""
+    given = parse_json(option) if option.lstrip().startswith("{") else {"url": option.strip()}
+    if given.keys() - _OPTIONAL != {"url"}:
+        raise ConfigError(f"ERROR_WEBHOOK takes a URL, or a JSON object with url and any of {', '.join(_OPTIONAL)}.")
+    return settings_of("webhook", given, context.confinement).stored()
+
+
+def target_of(webhook: ErrorWebhook) -> str:
+    """With no secret in it. No reference is followed."""
+    return origin_of(_SECRET.validate_python(webhook.settings["url"]))
+
+
+def send_pending(runtime: Runtime, key: str, now: float, stop: threading.Event) -> None:
+    """Oldest first, until none is left or one fails. Does nothing if the webhook is not there for the taking."""
+    take = partial(_take, key=key, now=now, lease_seconds=runtime.settings.lease_seconds)
+    with logs.about(tenant=runtime.tenant.name):
+        try:
+            while not stop.is_set() and (taken := runtime.state.transact(take)):
+                if not _try(runtime, *taken):
+                    return
+        except IcewakeError as error:
+            log.error("A notice is left for a later try: %s", error)
+
+
+def _take(tx: Transaction, key: str, now: float, lease_seconds: float) -> tuple[ErrorWebhook, Notice] | None:
+    webhook = tx.get(ErrorWebhook, key)
+    if webhook is None or webhook.due_at > now or (notice := notices.oldest(tx, webhook)) is None:
+        return None
+    tx.put(webhook.replace(due_at=max(now, time.time()) + lease_seconds))
+    return webhook, notice
+
+
+def _try(runtime: Runtime, webhook: ErrorWebhook, notice: Notice) -> bool:
+    state, lease = runtime.state, runtime.settings.lease_seconds
+
+    def change(**fields: Any) -> bool:
+        return state.transact(partial(_change, taken=webhook, fields=fields))
+
+    with logs.about(task=webhook.task):
+        try:
+            with keep_alive(lambda: change(due_at=time.time() + lease), lease):
+                _post(runtime, webhook, notice)
+        except StateError:
+            raise
+        except Exception as error:
+            # The message of an error that is not ours may quote the URL.
+            message = error.message if isinstance(error, IcewakeError) else f"Internal error: {type(error).__name__}."
+            pause = pause_after(webhook.failures + 1, error)
+            change(failures=webhook.failures + 1, error=message, due_at=time.time() + pause)
+            metrics.NOTIFICATIONS.labels(state.tenant, "failed").inc()
+            log.warning("The ERROR_WEBHOOK of %s failed, and waits for %.0f s: %s", webhook.task, pause, message)
+            return False
+    state.transact(partial(_delivered, notice=notice))
+    metrics.NOTIFICATIONS.labels(state.tenant, "delivered").inc()
+    return True
+
+
+def _post(runtime: Runtime, webhook: ErrorWebhook, notice: Notice) -> None:
+    """With the hosts and secrets that the task's owner is allowed at this moment."""
+    owner = Caller.running(tasks.require(Transaction(runtime.state), webhook.task))
+    context = Context(replace(runtime, tenant=tenants.describe(runtime.state)), caller=owner)
+    settings = cast(WebhookSettings, settings_of("webhook", webhook.settings, context.confinement))
+    with closing(Webhook(context, settings)) as receiver:
+        receiver.post(notice.id, "application/json", notice.body.encode())
+
+
+def _change(tx: Transaction, taken: ErrorWebhook, fields: dict[str, Any]) -> bool:
+    """Unless it has been given other settings, which are to be tried at once."""
+    if (webhook := tx.get(ErrorWebhook, taken.key)) is None or webhook.settings != taken.settings:
+        return False
+    tx.put(webhook.replace(**fields))
+    return True
+
+
+def _delivered(tx: Transaction, notice: Notice) -> None:
+    if webhook := tx.get(ErrorWebhook, notice.webhook_key):
+        if notices.oldest(tx, webhook) == notice:
+            webhook = notices.without_oldest(tx, webhook)
+        tx.put(webhook.replace(due_at=0, failures=0, error=None))
