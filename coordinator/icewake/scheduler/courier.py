@@ -4,16 +4,18 @@ Each sink is looked at on a thread of its own, so one whose catalog or receiver 
 """
 
 import logging
+import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from icewake_shared import metrics
+from icewake_shared import logs
 from icewake_shared.errors import IcewakeError
 from icewake_shared.model.sink import Sink
-from icewake_shared.state import leases
+from icewake_shared.names import TableName
 from icewake_workers.context import Context
+from icewake_workers.feed.scope import Scope
 from icewake_workers.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -22,15 +24,17 @@ IDLE_SECONDS = 2
 _LOOKING_SHARE = 0.05  # of its time that an idle sink may spend looking
 _LONGEST_IDLE_SECONDS = 60
 _STOP_SECONDS = 5
+_BUSY_SECONDS = 0.25
 
 
 @dataclass
 class _Watch:
-    """A sink is left alone until `until`, unless its record has changed."""
+    """A sink is left alone until `until`, unless its record has changed or it is `hinted`."""
 
     sink: Sink
     pause: float = 0
     until: float = 0
+    hinted: bool = False
     thread: threading.Thread | None = None
 
     @property
@@ -47,23 +51,18 @@ class Courier:
         self._runtime, self._ring, self._inline = runtime, ring, inline
         self._watches: dict[str, _Watch] = {}
         self._stop = threading.Event()
+        self.due_at = math.inf  # when a pass is next needed, unless a sink is changed or a commit noted
 
     def run_once(self, now: float) -> None:
         sinks = self._runtime.state.scan_readable(Sink)
-        metrics.SINKS_FAILING.set(sum(bool(sink.error) and not sink.paused for sink in sinks))
         ids = {sink.id for sink in sinks}
         self._watches = {key: it for key, it in self._watches.items() if key in ids or it.is_busy}
-        for sink in sinks:
-            watch = self._watches.get(sink.id)
-            is_known = watch is not None and watch.sink == sink
-            if not sink.is_due(now) or (watch and (watch.is_busy or (is_known and time.monotonic() < watch.until))):
-                continue
-            watch = self._watches[sink.id] = _Watch(sink, watch.pause if watch and is_known else 0)
-            if self._inline:
-                self._attend(watch)
-            else:
-                watch.thread = threading.Thread(target=self._attend, args=(watch,), name="icewake-sink", daemon=True)
-                watch.thread.start()
+        rest = min((self._consider(sink, now) for sink in sinks if not sink.paused), default=math.inf)
+        self.due_at = time.monotonic() + rest
+
+    def note_commits(self, tables: Collection[TableName]) -> None:
+        for watch in self._watches.values():
+            watch.hinted |= any(map(Scope(Context(self._runtime), watch.sink.tables).covers, tables))
 
     def wait(self, seconds: float | None = None) -> None:
         began = time.monotonic()
@@ -76,24 +75,44 @@ class Courier:
         self._stop.set()
         self.wait(_STOP_SECONDS)
 
+    def _consider(self, sink: Sink, now: float) -> float:
+        """Returns the seconds until it should be considered again."""
+        poll, watch = self._runtime.settings.poll_seconds, self._watches.get(sink.id)
+        if not sink.is_due(now):
+            return max(sink.retry_at, sink.lease_until) - now
+        if watch and watch.is_busy:
+            return min(poll, _BUSY_SECONDS)
+        known = watch if watch and watch.sink == sink and not watch.hinted else None
+        if known and (rest := known.until - time.monotonic()) > 0:
+            return rest
+        watch = self._watches[sink.id] = _Watch(sink, known.pause if known else 0)
+        if self._inline:
+            self._attend(watch)
+        else:
+            watch.thread = threading.Thread(target=self._attend, args=(watch,), name="icewake-sink", daemon=True)
+            watch.thread.start()
+        return min(poll, _BUSY_SECONDS)
+
     def _attend(self, watch: _Watch) -> None:
+        with logs.about(tenant=self._runtime.state.tenant, sink=watch.sink.name.name):
+            try:
+                self._look(watch)
+            except IcewakeError as error:
+                log.error("Sink %s will be offered again: %s", watch.sink.name.name, error)
+                watch.rest(IDLE_SECONDS)
+
+    def _look(self, watch: _Watch) -> None:
         from icewake_workers.sinks.sender import deliver
 
         sink, settings, began = watch.sink, self._runtime.settings, time.thread_time()
-        try:
-            if not self._has_work(sink):
-                costly = min((time.thread_time() - began) / _LOOKING_SHARE, _LONGEST_IDLE_SECONDS)
-                watch.rest(max(min(watch.pause + settings.poll_seconds / 2, IDLE_SECONDS), costly))
-            elif not self._ring:
-                deliver(self._runtime, sink.id, self._stop)
-            elif leases.is_served(leases.alive(self._runtime.state, "worker"), sink.warehouse):
-                self._ring(sink)
-                watch.rest(settings.lease_seconds / 2)
-            else:
-                watch.rest(IDLE_SECONDS)  # messages would only pile up
-        except IcewakeError as error:
-            log.error("Sink %s will be offered again: %s", sink.name.name, error)
-            watch.rest(IDLE_SECONDS)
+        if not self._has_work(sink):
+            costly = min((time.thread_time() - began) / _LOOKING_SHARE, _LONGEST_IDLE_SECONDS)
+            watch.rest(max(min(watch.pause + settings.poll_seconds / 2, IDLE_SECONDS), costly, settings.poll_seconds))
+        elif self._ring:
+            self._ring(sink)
+            watch.rest(settings.lease_seconds / 2)
+        else:
+            deliver(self._runtime, sink.id, self._stop)
 
     def _has_work(self, sink: Sink) -> bool:
         from icewake_workers.sinks.batch import has_work

@@ -1,18 +1,21 @@
-"""Offers waiting runs to workers, and offers them again if nobody takes them."""
+"""Offers waiting runs to workers, and offers them again if their messages are lost."""
 
 import time
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Collection, Iterator
+from functools import cache, partial
 
+from icewake.scheduler.allowance import Allowance
 from icewake.scheduler.doorbells import Doorbell
 from icewake.scheduler.faults import Faults
 from icewake.scheduler.gates import Gates, Question
 from icewake_shared import metrics
 from icewake_shared.model.run import Outcome, Run, RunState
-from icewake_shared.state import leases, runs
+from icewake_shared.state import leases, runs, turnstile
 from icewake_shared.state.records import Transaction
 from icewake_shared.state.store import Span
 from icewake_workers.runtime import Runtime
+
+_RUNS_PER_READ = 50
 
 
 class Dispatcher:
@@ -31,34 +34,67 @@ class Dispatcher:
         It reads only the runs that need it, or a graph's thousand siblings would be read at the end of each.
         """
         queued = self._doorbell.queued()
+        if not (keys := self._wanting(now, queued)):
+            return False
+        allowance = self._allowance(queued)
+        in_queue, moved, gated = cache(self._doorbell.in_queue), False, []
+        for run in self._waiting(keys, allowance if now is None else None):
+            if graph_ids is not None and run.graph_id not in graph_ids:
+                continue
+            self._touched.add(run.graph_id)
+            if run.gate_pending:
+                gated.append(Question(run.id, run.task, partial(self._pass_gate, run), run.inherited))
+            elif queued is None and run.rung_at:
+                if run.id not in in_queue(run.task.warehouse):
+                    moved |= self._offer(run, is_noted=True)
+            elif (not allowance or allowance.admits(run)) and self._offer(run, is_noted=queued is None):
+                moved = True
+                if allowance:
+                    allowance.count(run)
+        self._gates.ask(gated)
+        return moved or bool(gated)
+
+    def _wanting(self, now: float | None, queued: Collection[str] | None) -> list[str]:
+        """The ids of the runs that may need an offer or a verdict, oldest first."""
         if queued is None:
-            keys = self._state.keys(Run, Run.BY_RING, Span(high=0 if now is None else max(0, now - self._patience)))
+            late = Span(high=0 if now is None else max(0, now - self._patience))
+            keys = self._state.keys(Run, Run.BY_RING, late)
+            if len(wanted := set(keys)) > 1:
+                keys = [key for key in self._state.keys(Run, Run.WAITING) if key in wanted]
         else:
             keys = [key for key in self._state.keys(Run, Run.WAITING) if key not in queued]
         if now is None and self._faults.recent:
             keys = [key for key in keys if (Run, key) not in self._faults.recent]
-        found = self._faults.read(Run, [key for key in keys if key not in self._gates.unanswered])
-        waiting = [
-            it for it in found if it.state is RunState.SCHEDULED and (graph_ids is None or it.graph_id in graph_ids)
-        ]
-        self._touched.update(run.graph_id for run in waiting)
-        gated = [run for run in waiting if run.gate_pending]
-        self._gates.ask([Question(run.id, run.task, partial(self._pass_gate, run), run.inherited) for run in gated])
-        ready = sorted((run for run in waiting if not run.gate_pending), key=lambda run: run.created_at)
-        if queued is None and any(run.rung_at for run in ready):
-            # With no worker, more messages would only pile up.
-            workers = leases.alive(self._state, "worker")
-            ready = [run for run in ready if not run.rung_at or leases.is_served(workers, run.task.warehouse)]
-        moved = bool(gated)
-        for run in ready:
-            with self._faults.contained(run):
-                if queued is not None or self._state.transact(partial(_note_ring, run=run)):
-                    self._doorbell.ring(run)
-                    metrics.RUNS_DISPATCHED.inc()
-                    moved = True
-        return moved
+        return [key for key in keys if key not in self._gates.unanswered]
 
-    def _pass_gate(self, run: Run, verdict: Outcome | None, _mark: str | None) -> None:
+    def _waiting(self, keys: list[str], until_spent: Allowance | None) -> Iterator[Run]:
+        """They are read as they are needed, since a quota may hold back all but the first few."""
+        for start in range(0, len(keys), _RUNS_PER_READ):
+            if until_spent and until_spent.is_spent:
+                return
+            found = self._faults.read(Run, keys[start : start + _RUNS_PER_READ])
+            yield from (run for run in found if run.state is RunState.SCHEDULED)
+
+    def _allowance(self, queued: Collection[str] | None) -> Allowance | None:
+        if (usage := turnstile.usage(self._state)) is None:
+            return None
+        if queued is not None or not usage.free:
+            return Allowance(usage.free - len(queued or ()))
+        allowance = Allowance(usage.free, partial(leases.is_served, leases.alive(self._state, "worker")))
+        for run in self._faults.read(Run, self._state.keys(Run, Run.BY_RING, Span(low=1))):
+            if run.rung_at:
+                allowance.count(run, is_late=run.rung_at < time.time() - self._patience)
+        return allowance
+
+    def _offer(self, run: Run, is_noted: bool) -> bool:
+        with self._faults.contained(run):
+            if not is_noted or self._state.transact(partial(_note_ring, run=run)):
+                self._doorbell.ring(run)
+                metrics.RUNS_DISPATCHED.inc()
+                return True
+        return False
+
+    def _pass_gate(self, run: Run, _question: Question, verdict: Outcome | None) -> None:
         with self._faults.contained(run):
             if self._state.transact(partial(runs.pass_gate, run_id=run.id, verdict=verdict)) is None and verdict:
                 metrics.RUNS_SKIPPED.inc()

@@ -1,13 +1,14 @@
 """How a run gets to whatever executes it. The third doorbell, Celery's, is with the workers."""
 
 import logging
-import os
 import threading
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Protocol
 
-from icewake_shared.errors import IcewakeError
+from icewake.scheduler.slots import STOPPING, Slots
+from icewake_shared import logs
+from icewake_shared.errors import ConfigError, IcewakeError
 from icewake_shared.model.run import Run
 from icewake_workers.runner import execute_run
 from icewake_workers.runtime import Runtime
@@ -21,7 +22,10 @@ class Doorbell(Protocol):
     def ring(self, run: Run) -> None: ...
 
     def queued(self) -> Collection[str] | None:
-        """The ids of the runs that it has yet to deliver. None if it cannot tell, and so may have lost some."""
+        """The ids of the runs that it has yet to deliver. None if others ring it too, and it may lose some."""
+
+    def in_queue(self, warehouse: str) -> Collection[str]:
+        """Those that wait in one queue. It can always tell, but may be slow to."""
 
     def close(self) -> None: ...
 
@@ -38,6 +42,9 @@ class InlineDoorbell:
     def queued(self) -> Collection[str]:
         return ()
 
+    def in_queue(self, warehouse: str) -> Collection[str]:
+        return ()
+
     def close(self) -> None:
         pass
 
@@ -45,31 +52,42 @@ class InlineDoorbell:
 class LocalDoorbell:
     """Runs tasks on threads of this process."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, slots: Slots) -> None:
         self._runtime = runtime
-        self._pool = ThreadPoolExecutor(max(4, os.cpu_count() or 1), thread_name_prefix="icewake-run")
+        self._slots = slots
         self._queued: set[str] = set()
+        self._is_closed = False
         self._lock = threading.Lock()
 
     def ring(self, run: Run) -> None:
         with self._lock:
+            if self._is_closed:
+                raise ConfigError(STOPPING)
             if run.id not in self._queued:
+                self._slots.submit(self._runtime.state.tenant, partial(self._execute, run))
                 self._queued.add(run.id)
-                self._pool.submit(self._execute, run)
 
     def queued(self) -> Collection[str]:
         with self._lock:
             return set(self._queued)
 
+    def in_queue(self, warehouse: str) -> Collection[str]:
+        return self.queued()
+
     def close(self) -> None:
-        """Waits for the runs that have begun. The others stay in the store, for the next scheduler."""
-        self._pool.shutdown(cancel_futures=True)
+        """The runs that have not begun stay in the store, for the next scheduler."""
+        with self._lock:
+            self._is_closed = True
+            self._queued.clear()
 
     def _execute(self, run: Run) -> None:
         with self._lock:
-            self._queued.discard(run.id)
-        try:
-            execute_run(self._runtime, run.id)
-        except Exception as error:
-            trace = None if isinstance(error, IcewakeError) else error
-            log.error("A run of %s is left for the scheduler to offer again: %s", run.task.name, error, exc_info=trace)
+            if run.id not in self._queued:
+                return
+            self._queued.remove(run.id)
+        with logs.about(tenant=self._runtime.state.tenant, task=run.task.name, run_id=run.id):
+            try:
+                execute_run(self._runtime, run.id)
+            except Exception as error:
+                trace = None if isinstance(error, IcewakeError) else error
+                log.error("The run is left for the scheduler to offer again: %s", error, exc_info=trace)

@@ -25,6 +25,7 @@ MAX_HUNG_PER_TABLE = 3
 _THREADS = 8
 _THREADS_AT_HOME = 2
 _SLOW_SECONDS = 0.1
+TENDING_SECONDS = _SLOW_SECONDS / 2  # how often to collect while any is out
 
 
 @dataclass(eq=False)
@@ -39,8 +40,9 @@ class Errand:
 class Errands:
     """One thread sends errands, and collects what comes of them."""
 
-    def __init__(self, hung: set[Errand], inline: bool) -> None:
+    def __init__(self, hung: set[Errand], inline: bool, on_return: Callable[[], None] = lambda: None) -> None:
         """`hung` is shared by all of a session. `inline` is for a catalog that no other thread may use."""
+        self._on_return = on_return
         self._hung = hung
         self._inline = inline
         self._out: dict[TableName, Errand] = {}
@@ -68,12 +70,12 @@ class Errands:
         """Wait so long at most for an errand to end, and say whether one did."""
         deadline = time.monotonic() + seconds
         while True:
-            self._tend()
+            self.tend()
             left = deadline - time.monotonic()
             try:
-                errand, result = self._results.get(timeout=max(0, min(left, _SLOW_SECONDS / 2)))
+                errand, result = self._results.get(timeout=max(0, min(left, TENDING_SECONDS)))
             except queue.Empty:
-                if left <= _SLOW_SECONDS / 2:
+                if left <= TENDING_SECONDS:
                     return False
                 continue
             if self._out.get(errand.table) is errand:  # or else it was given up
@@ -81,11 +83,13 @@ class Errands:
                 errand.then(result)
                 return True
 
-    def close(self) -> None:
-        self._queued.clear()
-        self._hung.update(errand for errand in self._out.values() if errand.began and not errand.returned)
+    def collect_all(self) -> None:
+        """Those that have ended. It waits for none."""
+        while self._out and self.collect(0):
+            pass
 
-    def _tend(self) -> None:
+    def tend(self) -> None:
+        """Set going the errands that have been sent, and give up those that hang."""
         if self._inline:
             if self._queued:
                 self._run(self._queued.popleft())
@@ -104,6 +108,10 @@ class Errands:
             self._busy_since[thread] = now
             thread.start()
 
+    def close(self) -> None:
+        self._queued.clear()
+        self._hung.update(errand for errand in self._out.values() if errand.began and not errand.returned)
+
     def _work(self) -> None:
         with suppress(IndexError):
             while True:
@@ -119,6 +127,7 @@ class Errands:
             result = error
         errand.returned = True
         self._results.put((errand, result))
+        self._on_return()
 
 
 def _no_answer(table: TableName, advice: str = "") -> StorageError:

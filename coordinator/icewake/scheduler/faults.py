@@ -7,9 +7,11 @@ from contextlib import contextmanager
 
 from cachetools import TTLCache
 
-from icewake_shared import metrics
+from icewake_shared import logs, metrics
 from icewake_shared.errors import ConfigError, IcewakeError, OutcomeUnknownError, StateError
 from icewake_shared.model.record import Record
+from icewake_shared.model.run import Run
+from icewake_shared.model.task import Task
 from icewake_shared.state.records import R, State, Transaction, UnreadableError
 
 log = logging.getLogger(__name__)
@@ -17,9 +19,13 @@ log = logging.getLogger(__name__)
 _REPEAT_SECONDS = 60
 
 
+def is_store_gone(error: Exception) -> bool:
+    return isinstance(error, StateError | OutcomeUnknownError) and not isinstance(error, UnreadableError)
+
+
 def is_outage(error: Exception) -> bool:
     """Whether an error of the state store says that it is gone, or that its state has moved."""
-    return isinstance(error, StateError | OutcomeUnknownError | ConfigError) and not isinstance(error, UnreadableError)
+    return is_store_gone(error) or isinstance(error, ConfigError)
 
 
 class Faults:
@@ -41,7 +47,8 @@ class Faults:
         except Exception as error:
             if is_outage(error):
                 raise
-            self._note(type(record), record.key, error)
+            with logs.about(**_subject_of(record)):
+                self._note(type(record), record.key, error)
 
     def _note(self, cls: type[Record], key: str, error: Exception) -> None:
         metrics.SCHEDULER_FAULTS.inc()
@@ -49,3 +56,9 @@ class Faults:
             self.recent[cls, key] = error
             trace = None if isinstance(error, IcewakeError) else error
             log.error("The scheduler passes over the %s %s: %s", cls.kind, key, error, exc_info=trace)
+
+
+def _subject_of(record: Record) -> dict[str, object]:
+    if isinstance(record, Run):
+        return {"task": record.task.name, "run_id": record.id}
+    return {"task": record.name} if isinstance(record, Task) else {}

@@ -2,40 +2,43 @@
 
 import threading
 
+from icewake.scheduler.coordinator import Coordinator
 from icewake.scheduler.scheduler import Scheduler
+from icewake.scheduler.slots import Slots
+from icewake_shared.state.leases import Heartbeat
 from icewake_workers.runtime import Runtime, Runtimes
 
 
 class Fleet:
     def __init__(self, runtimes: Runtimes) -> None:
-        self._runtimes = runtimes
+        self._slots = Slots()
         self._schedulers: dict[str, Scheduler] = {}
         self._lock = threading.Lock()
-        self._ended = False
+        heartbeat = Heartbeat(runtimes.state, "scheduler", runtimes.settings.lease_seconds, for_others=True)
+        self._coordinator = Coordinator(heartbeat, runtimes, lambda it, costs: self.scheduler(it).new_duty(costs))
 
     @property
     def is_alive(self) -> bool:
-        """False once `serve` has ended. It asks no store."""
-        return not self._ended
+        """Whether the loop of `serve` turns. Like `leads`, it asks no store."""
+        return self._coordinator.is_alive
 
     @property
     def leads(self) -> bool:
-        """Whether this process schedules now, and does not merely stand by. It asks no store."""
-        return not self._ended
+        """Whether this process schedules now, and does not merely stand by."""
+        return self._coordinator.leads
 
     def scheduler(self, runtime: Runtime) -> Scheduler:
         """The one that carries a tenant's EXECUTE TASK along. Do not close it."""
         with self._lock:
-            if runtime.tenant.name not in self._schedulers:
-                self._schedulers[runtime.tenant.name] = Scheduler(runtime, inline=False)
-            return self._schedulers[runtime.tenant.name]
+            known = self._schedulers.get(runtime.tenant.name)
+            if known is None or known.runtime is not runtime:
+                known = self._schedulers[runtime.tenant.name] = Scheduler(runtime, inline=False, slots=self._slots)
+            return known
 
     def serve(self, stop: threading.Event) -> None:
-        try:
-            self.scheduler(self._runtimes.get(self._runtimes.settings.tenant)).serve(stop)
-        finally:
-            self._ended = True
+        """Until `stop` is set. Then it gives up the lead at once, and begins no further run."""
+        self._coordinator.serve(stop)
 
     def close(self) -> None:
-        for scheduler in self._schedulers.values():
-            scheduler.close()
+        """Waits for the runs that have begun in this process."""
+        self._slots.close()

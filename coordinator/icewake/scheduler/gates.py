@@ -1,5 +1,6 @@
 """Evaluating tasks' WHEN conditions, so that each waits only for the tables of its own streams."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -8,8 +9,8 @@ from functools import lru_cache, partial
 from sqlglot import exp
 
 from icewake.scheduler.errands import Errands
-from icewake.scheduler.faults import is_outage
-from icewake_shared.errors import ConfigError, NotFoundError
+from icewake.scheduler.faults import is_store_gone
+from icewake_shared.errors import NotFoundError
 from icewake_shared.model.run import Outcome, RunState
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task
@@ -28,14 +29,19 @@ Readings = dict[str, gate.Reading | Exception]  # by the streams' keys
 
 @dataclass
 class Question:
-    """`then` gets the verdict, which is None if the task is to run, and the mark of where its streams stood."""
+    """`then` gets the question, with its readings, and the verdict, which is None if the task is to run."""
 
     key: str
     task: Task
-    then: Callable[[Outcome | None, str | None], None]
+    then: Callable[["Question", Outcome | None], None]
     inherited: dict[str, str | None] = field(default_factory=dict)
     streams: dict[str, str] = field(default_factory=dict)  # their keys, by their names as written
     readings: Readings = field(default_factory=dict)
+    asked_at: float = field(default_factory=time.monotonic)
+
+    def seen(self) -> dict[str, gate.Reading]:
+        """By the streams' names as written. It raises the error of a stream that could not be read."""
+        return {written: _checked(self.readings[key]) for written, key in self.streams.items()}
 
 
 @lru_cache(maxsize=20_000)
@@ -102,7 +108,7 @@ class Gates:
             for call in _parsed(question.task.condition or "")[1]:
                 question.streams[name_argument(call).name] = self._names.key(question.task.name, call)
         except Exception as error:
-            question.then(_failed(error), None)
+            question.then(question, _failed(error))
             return False
         return True
 
@@ -120,12 +126,11 @@ class Gates:
             return
         self.unanswered.discard(question.key)
         try:
-            readings = {written: _checked(question.readings[key]) for written, key in question.streams.items()}
-            is_open = gate.is_open(_parsed(question.task.condition or "")[0], readings, question.inherited)
+            is_open = gate.is_open(_parsed(question.task.condition or "")[0], question.seen(), question.inherited)
         except Exception as error:
-            question.then(_failed(error), None)
+            question.then(question, _failed(error))
         else:
-            question.then(*((None, gate.trigger_mark(readings.values())) if is_open else (_CLOSED, None)))
+            question.then(question, None if is_open else _CLOSED)
 
 
 def _checked(reading: gate.Reading | Exception) -> gate.Reading:
@@ -136,7 +141,7 @@ def _checked(reading: gate.Reading | Exception) -> gate.Reading:
 
 def _failed(error: Exception) -> Outcome:
     """A gate that cannot be evaluated fails the run, and so is never silent."""
-    if is_outage(error) and not isinstance(error, ConfigError):  # that may be a catalog's
+    if is_store_gone(error):
         raise error
     return failure(error)
 

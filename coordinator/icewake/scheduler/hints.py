@@ -1,17 +1,13 @@
 """Telling the scheduler that a table has committed, so that triggers and sinks need not wait for a poll."""
 
 from icewake_shared.model.hint import Hint
-from icewake_shared.names import ObjectName, TableName
+from icewake_shared.names import TableName
 from icewake_shared.state.records import State, Transaction
-
-
-def hinted_as(table: TableName) -> ObjectName:
-    return ObjectName(table.namespace, table.name)
 
 
 def note_commit(state: State, table_name: TableName) -> None:
     """Call it after the commit, from any process. A hint that is wrong, doubled or lost costs only time."""
-    hint = Hint(table=hinted_as(table_name))
+    hint = Hint(table=table_name)
 
     def work(tx: Transaction) -> None:
         if not tx.get(Hint, hint.key):  # whoever takes that one looks at the table afterwards
@@ -20,10 +16,10 @@ def note_commit(state: State, table_name: TableName) -> None:
     state.transact(work)
 
 
-def take(state: State) -> set[ObjectName]:
+def take(state: State) -> set[TableName]:
     """The tables that have been hinted at since the last call."""
 
-    def work(tx: Transaction) -> set[ObjectName]:
+    def work(tx: Transaction) -> set[TableName]:
         hints = tx.scan_readable(Hint)
         for hint in hints:
             tx.delete(hint)

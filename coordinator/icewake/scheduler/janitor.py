@@ -9,12 +9,17 @@ _RUNS_PER_PASS = 500
 
 
 class Janitor:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, history_seconds: float = HISTORY_SECONDS) -> None:
         self._state = state
+        self._history_seconds = history_seconds
 
-    def run_once(self, now: float) -> None:
-        def work(tx: Transaction) -> None:
-            for run in tx.scan_readable(Run, Run.BY_END, Span(high=now - HISTORY_SECONDS, limit=_RUNS_PER_PASS)):
+    def run_once(self, now: float) -> bool:
+        """Says whether it has left some for the next pass."""
+
+        def work(tx: Transaction) -> bool:
+            old = tx.scan_readable(Run, Run.BY_END, Span(high=now - self._history_seconds, limit=_RUNS_PER_PASS))
+            for run in old:
                 tx.delete(run)
+            return len(old) > _RUNS_PER_PASS / 2  # the others may be damaged
 
-        self._state.transact(work)
+        return self._state.transact(work)

@@ -7,7 +7,7 @@ from functools import partial
 
 from icewake.scheduler.errands import Errands
 from icewake.scheduler.faults import Faults
-from icewake_shared import metrics
+from icewake_shared import logs, metrics
 from icewake_shared.model.claim import Claim
 from icewake_shared.model.run import Run
 from icewake_shared.names import TableName
@@ -34,7 +34,7 @@ class Rescuer:
         for target, lost in by_target.items():
             self._errands.send(target, partial(self._recover, lost), partial(self._put_off, lost, now))
         for run in self._faults.read(Run, state.keys(Run, Run.BY_EXPIRY, expired)):
-            with self._faults.contained(run):
+            with logs.about(task=run.task.name, run_id=run.id), self._faults.contained(run):
                 if state.transact(partial(runs.rescue, expired=run, now=now)):
                     log.warning("A run of %s has lost its worker, %s.", run.task.name, run.worker)
                     metrics.RUNS_RESCUED.inc()

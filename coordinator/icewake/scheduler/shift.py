@@ -1,7 +1,7 @@
-"""The loops as one thread works them: for a tick, for an EXECUTE TASK, or for as long as `serve` lasts."""
+"""The loops as one thread works them: for a tick, for an EXECUTE TASK, or in the rounds of `serve`."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
 from icewake.scheduler.dispatcher import Dispatcher
@@ -11,6 +11,7 @@ from icewake.scheduler.faults import Faults
 from icewake.scheduler.gates import Gates, StreamNames
 from icewake.scheduler.janitor import Janitor
 from icewake.scheduler.rescuer import Rescuer
+from icewake.scheduler.sleepers import Sleepers
 from icewake.scheduler.starter import Starter
 from icewake_shared import metrics
 from icewake_shared.model.graph import Lane
@@ -27,62 +28,76 @@ _LONGEST_PAUSE_SECONDS = 0.1
 
 
 class Shift:
-    def __init__(self, runtime: Runtime, doorbell: Doorbell, errands: Errands, names: StreamNames) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        doorbell: Doorbell,
+        errands: Errands,
+        names: StreamNames,
+        sleepers: Sleepers | None = None,
+    ) -> None:
         self.touched: set[str] = set()  # the ids of graph runs
         self._state = runtime.state
         self._embedded = doorbell.queued() is not None
         self._errands = errands
         self._faults = Faults(runtime.state)
         self._gates = Gates(runtime, errands, names)
-        self._rescuer = Rescuer(runtime, errands, self._faults)
-        self._starter = Starter(runtime.state, self._gates, self._faults, self.touched)
-        self._dispatcher = Dispatcher(runtime, doorbell, self._gates, self._faults, self.touched)
+        self.rescuer = Rescuer(runtime, errands, self._faults)
+        self.starter = Starter(runtime.state, self._gates, self._faults, self.touched, sleepers)
+        self.dispatcher = Dispatcher(runtime, doorbell, self._gates, self._faults, self.touched)
+        self.janitor = Janitor(runtime.state)
         self._pause = _SHORTEST_PAUSE_SECONDS
 
-    def make_pass(self, now: float, grace: float = 0) -> None:
+    def make_pass(self, now: float, grace: float) -> None:
         """Each loop waits for the errands of the one before, until `grace` seconds go by in which none ends."""
         with metrics.SCHEDULER_PASS_SECONDS.time():
-            self._rescuer.run_once(now)
+            self.rescuer.run_once(now)
             self._await_errands(grace)
-            self._starter.run_once(now)
+            self.starter.run_once(now)
             self._await_errands(grace)
-            if self._dispatcher.run_once(now):
+            if self.dispatcher.run_once(now):
                 self._pause = _SHORTEST_PAUSE_SECONDS
-            Janitor(self._state).run_once(min(now, time.time()))  # runs end by the real clock
+            self.janitor.run_once(min(now, time.time()))  # runs end by the real clock
 
-    def carry_on(self, seconds: float = _LONGEST_PAUSE_SECONDS, graph_ids: Collection[str] | None = None) -> None:
-        """Between passes: act on the gates that answer, and offer the runs that those or an ended parent release."""
-        moved = self._dispatcher.run_once(None, graph_ids)
-        # A run that has just been offered may be short, so the next look comes soon.
-        self._pause = _SHORTEST_PAUSE_SECONDS if moved else min(self._pause * 1.3, _LONGEST_PAUSE_SECONDS)
-        known, patience = len(self.touched), min(self._pause, seconds)
-        while self._collect(patience) and len(self.touched) == known:  # a graph that starts is offered at once
-            patience = 0
+    def collect(self) -> None:
+        """Act on the errands that have ended, and wait for none."""
+        while self._errands.pending and self._collect(0):
+            pass
 
     def hand_over(self, graph_ids: Collection[str]) -> None:
         """Until every gate has answered, and the workers have been offered what is ready in the graph runs."""
-        while self._dispatcher.run_once(None, graph_ids) or self._errands.pending:
+        while self.dispatcher.run_once(None, graph_ids) or self._errands.pending:
             self._collect(_LONGEST_PAUSE_SECONDS if self._errands.pending else 0)
 
-    def wait(self, graph_ids: Collection[str]) -> Exception | None:
+    def wait(self, graph_ids: Collection[str], check: Callable[[], None] = lambda: None) -> Exception | None:
         """Until the graph runs have ended, and every gate has answered. Returns the fault that one is stuck on."""
         stuck: dict[str, Exception] = {}
         served_at = reviewed_at = time.monotonic()
         while (unfinished := self._unfinished(graph_ids, stuck)) or self._errands.pending:
+            check()
             if time.monotonic() - reviewed_at > _REVIEW_SECONDS:
                 reviewed_at = time.monotonic()
-                self._rescuer.run_once(time.time())
-                self._dispatcher.run_once(time.time(), unfinished)
+                self.rescuer.run_once(time.time())
+                self.dispatcher.run_once(time.time(), unfinished)
                 stuck |= self._stuck(unfinished)
                 if not (unserved := self._unserved(unfinished)):
                     served_at = reviewed_at
                 elif reviewed_at - served_at > NO_WORKER_SECONDS:
                     self._cancel(unserved)
-            self.carry_on(graph_ids=unfinished)
+            self._carry_on(unfinished)
         return next(iter(stuck.values()), None)
 
     def close(self) -> None:
         self._errands.close()
+
+    def _carry_on(self, graph_ids: Collection[str]) -> None:
+        """Act on the gates that answer, and offer the runs that those or an ended parent release."""
+        moved = self.dispatcher.run_once(None, graph_ids)
+        # A run that has just been offered may be short, so the next look comes soon.
+        self._pause = _SHORTEST_PAUSE_SECONDS if moved else min(self._pause * 1.3, _LONGEST_PAUSE_SECONDS)
+        known, patience = len(self.touched), self._pause
+        while self._collect(patience) and len(self.touched) == known:  # a graph that starts is offered at once
+            patience = 0
 
     def _collect(self, seconds: float) -> bool:
         ended = self._errands.collect(seconds)
@@ -90,7 +105,7 @@ class Shift:
         return ended
 
     def _await_errands(self, grace: float) -> None:
-        while grace and self._errands.pending and self._collect(grace):
+        while self._errands.pending and self._collect(grace):
             pass
 
     def _unfinished(self, graph_ids: Collection[str], stuck: dict[str, Exception]) -> set[str]:

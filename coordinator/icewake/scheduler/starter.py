@@ -1,9 +1,11 @@
 """Starts the graphs whose time has come."""
 
+import math
 from functools import partial
 
 from icewake.scheduler.faults import Faults
 from icewake.scheduler.gates import Gates, Question
+from icewake.scheduler.sleepers import Sleepers
 from icewake_shared import metrics
 from icewake_shared.model.graph import Lane
 from icewake_shared.model.run import Outcome
@@ -12,34 +14,57 @@ from icewake_shared.state import graphs
 from icewake_shared.state.records import State, UnreadableError
 from icewake_shared.state.store import Span
 from icewake_workers.runner import failure
+from icewake_workers.streams.gate import trigger_mark
 
 
 class Starter:
-    def __init__(self, state: State, gates: Gates, faults: Faults, touched: set[str]) -> None:
+    def __init__(
+        self, state: State, gates: Gates, faults: Faults, touched: set[str], sleepers: Sleepers | None
+    ) -> None:
         """The ids of the graph runs that it starts or skips are added to `touched`."""
         self._state = state
         self._gates = gates
         self._faults = faults
         self._touched = touched
+        self._sleepers = sleepers
+        self.is_behind = False  # a due task is left for the next pass
 
-    def run_once(self, now: float) -> None:
+    def run_once(self, now: float, limit: float = math.inf) -> None:
+        """After `limit` starts it leaves the rest, so that the first can be offered to the workers meanwhile."""
+        self.is_behind = False
         due = self._state.keys(Task, Task.BY_DUE_TIME, Span(high=now))
+        due = [key for key in due if self._sleepers is None or key not in self._sleepers]
         busy = self._gates.unanswered.union(self._state.keys(Lane)) if due else set()
-        questions = []
+        questions, enough = [], len(self._touched) + limit
         for task in self._faults.read(Task, [key for key in due if key not in busy]):
             if task.due_at is None or task.due_at > now:
                 continue
-            if task.condition is None:
+            if task.condition is not None:
+                questions.append(Question(task.key, task, partial(self._answer, now)))
+            elif len(self._touched) < enough:
                 self._start(task, now, None, None)
             else:
-                questions.append(Question(task.key, task, partial(self._start, task, now)))
+                self.is_behind = True
         self._gates.ask(questions)
 
-    def _start(self, task: Task, now: float, verdict: Outcome | None, mark: str | None) -> None:
+    def next_due(self, now: float) -> float:
+        """The first time after `now` at which a task falls due, or a damaged one is in the way."""
+        keys = self._state.keys(Task, Task.BY_DUE_TIME, Span(low=math.nextafter(now, math.inf), limit=1))
+        times = [task.due_at for task in self._faults.read(Task, keys) if task.due_at is not None]
+        return times[0] if times else now + 1 if keys else math.inf
+
+    def _answer(self, now: float, question: Question, verdict: Outcome | None) -> None:
+        task = question.task
+        if not task.is_triggered or (verdict and verdict.state.failed):
+            self._start(task, now, verdict, None)
         # Nothing is recorded while it is idle, and data that a run has left unread does not start another.
-        if task.is_triggered and mark in (None, task.trigger_mark) and not (verdict and verdict.state.failed):
-            return
-        start = partial(graphs.start_due, task=task, now=now, mark=mark if task.is_triggered else None)
+        elif not verdict and (mark := trigger_mark(question.seen().values())) != task.trigger_mark:
+            self._start(task, now, None, mark)
+        elif self._sleepers is not None:
+            self._sleepers.add(question)
+
+    def _start(self, task: Task, now: float, verdict: Outcome | None, mark: str | None) -> None:
+        start = partial(graphs.start_due, task=task, now=now, mark=mark)
         with self._faults.contained(task):
             try:
                 graph_id = self._state.transact(partial(start, verdict=verdict))
@@ -48,3 +73,5 @@ class Starter:
             if graph_id:
                 (metrics.RUNS_SKIPPED if verdict else metrics.GRAPHS_STARTED).inc()
                 self._touched.add(graph_id)
+            else:  # it has changed since it was read
+                self.is_behind = True

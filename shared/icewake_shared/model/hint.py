@@ -1,16 +1,16 @@
 """Word that a table has committed."""
 
 from icewake_shared.model.record import Record
-from icewake_shared.names import ObjectName
+from icewake_shared.names import ObjectName, TableName
 
 
 class Hint(Record):
-    """It lasts until a scheduler takes it. It names no catalog, as processes may know one by different names."""
+    """It lasts until a scheduler takes it."""
 
     kind = "hint"
 
-    table: ObjectName
+    table: TableName
 
     @property
     def key(self) -> str:
-        return self.table.key
+        return ObjectName((self.table.catalog, *self.table.namespace), self.table.name).key

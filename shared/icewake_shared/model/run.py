@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from icewake_shared.model.record import Frozen, IdentifiedRecord
+from icewake_shared.model.record import Frozen, IdentifiedRecord, Record
 from icewake_shared.model.routine import Procedure
 from icewake_shared.model.task import Task
 from icewake_shared.names import ObjectName
@@ -131,3 +131,16 @@ class GraphRun(IdentifiedRecord):
 
     def indexes(self) -> dict[str, float]:
         return {} if self.open_runs else {self.QUEUED: self.scheduled_time}
+
+
+class Turnstile(Record):
+    """Renewed by every run that begins under a quota, so that two never take the last place."""
+
+    kind = "turnstile"
+    KEY: ClassVar[str] = "runs"
+
+    version: str
+
+    @property
+    def key(self) -> str:
+        return self.KEY

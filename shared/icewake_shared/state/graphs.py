@@ -15,7 +15,7 @@ from icewake_shared.model.routine import Procedure
 from icewake_shared.model.run import GraphRun, Origin, Outcome, Run, RunState
 from icewake_shared.model.task import Overlap, Task
 from icewake_shared.names import ObjectName
-from icewake_shared.state import history, lanes, members, tasks
+from icewake_shared.state import history, lanes, members, notices, tasks
 from icewake_shared.state.records import Transaction
 
 
@@ -42,6 +42,7 @@ def start_due(tx: Transaction, task: Task, now: float, verdict: Outcome | None, 
     if verdict is None:
         _enqueue(tx, members.enrol(tx, graph, tasks.graph_from(tx, task)))
     elif (ended := history.record_end(tx, new_run(graph, task), verdict)).state.failed:
+        notices.run_ended(tx, graph, ended)
         history.count_outcome(tx, graph, ended)
     return graph.id
 
@@ -91,7 +92,7 @@ def end_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
     if outcome.state.failed and run.started_at is not None and run.retries < retries:
         tx.put(history.reopen(tx, run, outcome).replace(retries=run.retries + 1))
         return
-    history.record_end(tx, run, outcome)
+    notices.run_ended(tx, graph, history.record_end(tx, run, outcome))
     if graph is None:
         return
     (member,) = members.named(tx, graph, [run.task.key])

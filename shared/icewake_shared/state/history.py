@@ -6,6 +6,7 @@ from collections.abc import Callable
 from icewake_shared.model.record import new_id
 from icewake_shared.model.run import GraphRun, Outcome, Run, RunState
 from icewake_shared.model.task import Suspension, Task, TaskState
+from icewake_shared.state import notices
 from icewake_shared.state.records import State, Transaction
 from icewake_shared.state.store import Span
 
@@ -66,6 +67,7 @@ def count_outcome(tx: Transaction, graph: GraphRun, failed: Run | None) -> None:
     if 0 < task.suspend_after_failures <= task.failures:
         reason = f"{task.failures} scheduled run(s) in a row failed, the last with: {failed.error_message}"
         task = task.suspended(Suspension.ERRORS, reason)
+        notices.task_suspended(tx, graph, failed, reason)
         tx.put(failed.replace(state=RunState.FAILED_AND_AUTO_SUSPENDED))
     elif task.is_triggered:  # its data is still pending, so it is tried again, though not at once
         task = task.replace(trigger_mark=None, due_at=max(time.time(), failed.scheduled_time) + TRIGGER_REST_SECONDS)

@@ -14,7 +14,7 @@ from icewake_shared.model.presence import Presence
 from icewake_shared.model.record import FORMAT, NamedRecord, Record
 from icewake_shared.model.request import Request
 from icewake_shared.model.routine import Procedure, View
-from icewake_shared.model.run import GraphRun, Run
+from icewake_shared.model.run import GraphRun, Run, Turnstile
 from icewake_shared.model.sink import Sink
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.survey import Survey
@@ -66,4 +66,4 @@ CARRIED: tuple[type[Record], ...] = (
     *(Role, AuditEntry, Tenant, Token, Request),
 )
 # These are about one store, or about the processes that use it.
-LEFT_BEHIND: tuple[type[Record], ...] = (Seal, Arrival, Layout, Presence, Hint, Survey)
+LEFT_BEHIND: tuple[type[Record], ...] = (Seal, Arrival, Layout, Presence, Hint, Survey, Turnstile)

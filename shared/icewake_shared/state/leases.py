@@ -1,5 +1,6 @@
 """Leases. One that runs out only lets others take over; correctness never rests on a clock."""
 
+import contextvars
 import logging
 import os
 import socket
@@ -12,9 +13,9 @@ from icewake_shared.errors import IcewakeError
 from icewake_shared.model.presence import Presence, Role
 from icewake_shared.model.record import new_id
 from icewake_shared.model.tenant import DEFAULT_TENANT, Tenant
-from icewake_shared.state.records import State, Transaction
+from icewake_shared.state.records import REGISTER, State, Transaction
 from icewake_shared.state.store import Span
-from icewake_shared.state.tenants import REGISTER, register_of
+from icewake_shared.state.tenants import register_of
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ def process_name() -> str:
 def in_background(name: str, work: Callable[[threading.Event], None]) -> Iterator[None]:
     """Run `work` on a thread. The end of the block sets its event, and waits for it."""
     done = threading.Event()
-    thread = threading.Thread(target=work, args=(done,), name=name, daemon=True)
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(work, done), name=name, daemon=True)
     thread.start()
     try:
         yield
@@ -62,6 +63,7 @@ class Heartbeat:
         self, state: State, role: Role, lease_seconds: float, warehouses: Sequence[str] = (), for_others: bool = False
     ) -> None:
         self._places = [state, register_of(state)] if for_others and state.tenant == DEFAULT_TENANT else [state]
+        self.store = state.store
         self.lease_seconds = lease_seconds
         self._presence = Presence(
             id=new_id(), role=role, since=time.time(), lease_until=0, warehouses=tuple(warehouses)

@@ -7,7 +7,7 @@ from icewake_shared.errors import ConflictError
 from icewake_shared.model.claim import Move, Step
 from icewake_shared.model.run import GraphRun, Outcome, Run, RunState
 from icewake_shared.names import ObjectName
-from icewake_shared.state import lanes
+from icewake_shared.state import lanes, turnstile
 from icewake_shared.state.graphs import began_executing, end_run
 from icewake_shared.state.records import Transaction
 
@@ -77,6 +77,10 @@ def pass_gate(tx: Transaction, run_id: str, verdict: Outcome | None) -> Run | No
 def take(tx: Transaction, run_id: str, worker: str, lease_seconds: float) -> Run | None:
     run = waiting(tx, run_id)
     if run is None or run.gate_pending:
+        return None
+    if not turnstile.admit(tx):
+        if run.rung_at:
+            tx.put(run.replace(rung_at=None))  # its message is used up, so it must be offered again
         return None
     now = time.time()
     run = run.replace(

@@ -42,7 +42,7 @@ class Doorbell:
         return {its_id for message in messages if (its_id := _id_in(message))}
 
     def close(self) -> None:
-        self._app.close()
+        """It has nothing of its own: all the senders of a process share Celery's pool of connections."""
 
     def _send(self, task: str, its_id: str, warehouse: str) -> None:
         with _translated():

@@ -9,7 +9,7 @@ from icewake_shared.model.presence import Presence
 from icewake_shared.model.run import Run
 from icewake_shared.model.task import Task
 from icewake_shared.names import ObjectName
-from icewake_shared.state import leases
+from icewake_shared.state import leases, turnstile
 from icewake_workers.context import Context
 
 NO_SCHEDULER = "No scheduler is running: start one with `icewake serve`, or call `icewake tick` regularly."
@@ -36,10 +36,22 @@ class Waits:
     def _workers(self) -> list[Presence]:
         return leases.alive(self._state, "worker")
 
+    @cached_property
+    def _for_quota(self) -> Wait | None:
+        if (usage := turnstile.usage(self._state)) is None or usage.free:
+            return None
+        return Wait(
+            "quota",
+            f"It waits for another run to end: the tenant {self._state.tenant} may execute {usage.quota} at a time. "
+            "The operator can raise that quota.",
+        )
+
     def of_run(self, run: Run) -> Wait | None:
         """For one that is SCHEDULED. None if it only waits for its turn."""
         if unserved := self.for_worker(run.task):
             return unserved
+        if self._for_quota:
+            return self._for_quota
         if run.rung_at is None and not self.has_scheduler:
             return Wait("no_scheduler", f"{NO_SCHEDULER} An EXECUTE TASK that waits for this run needs none.")
         if run.gate_pending:

@@ -11,7 +11,7 @@ from pyiceberg.table.snapshots import Snapshot
 from sqlglot import exp
 
 from icewake_shared.errors import SqlError, StaleStreamError
-from icewake_shared.model.stream import Order, Stream
+from icewake_shared.model.stream import Stream
 from icewake_shared.names import ObjectName
 from icewake_shared.state.records import Transaction
 from icewake_shared.syntax.parser import parse_name
@@ -20,6 +20,7 @@ from icewake_shared.syntax.trees import offset_of
 from icewake_workers.context import Context
 from icewake_workers.delta import plan
 from icewake_workers.lake import history
+from icewake_workers.lake.stamps import stamp_of
 from icewake_workers.lake.table import LakeTable, operation_of, summary_of
 from icewake_workers.streams import pins
 from icewake_workers.streams.pending import check_fresh
@@ -39,7 +40,9 @@ _COMPARISONS: dict[type[exp.Expr], Callable[[Any, Any], Any]] = {
 
 class Reading(NamedTuple):
     has_data: bool
-    place: tuple[str, Order, int | None]  # the stream's id and order, and its table's head
+    stream: Stream
+    head: int | None  # of its table
+    stamp: str  # likewise
 
 
 def has_data(context: Context, stream: Stream) -> bool:
@@ -134,7 +137,8 @@ def read_all(context: Context, streams: Sequence[Stream]) -> dict[str, Reading |
             continue
         try:
             found = has_data(context, stream)  # it may load the table anew
-            readings[stream.key] = Reading(found, (stream.id, stream.order, load_source(context, stream).head))
+            table = load_source(context, stream)
+            readings[stream.key] = Reading(found, stream, table.head, stamp_of(table))
         except Exception as error:
             readings[stream.key] = error
     return readings
@@ -142,7 +146,8 @@ def read_all(context: Context, streams: Sequence[Stream]) -> dict[str, Reading |
 
 def trigger_mark(readings: Iterable[Reading]) -> str:
     """Changes when one of the streams gets new data or is consumed, and only then."""
-    return hashlib.sha256(repr([reading.place for reading in readings]).encode()).hexdigest()[:32]
+    places = [(reading.stream.id, reading.stream.order, reading.head) for reading in readings]
+    return hashlib.sha256(repr(places).encode()).hexdigest()[:32]
 
 
 def is_open(condition: exp.Expr, readings: Mapping[str, Reading], inherited: Mapping[str, str | None]) -> bool:

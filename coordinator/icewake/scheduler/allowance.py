@@ -1,0 +1,31 @@
+"""How many runs of a tenant with a quota are worth offering. The quota itself is kept as a run is taken."""
+
+from collections.abc import Callable
+
+from icewake_shared.model.run import Run
+
+
+class Allowance:
+    """Offers that are out count as if taken, so the oldest runs go first and no message is sent in vain.
+
+    That must not let one warehouse hold up the others. So an offer that no worker is there for, or that has waited
+    too long, does not count, and its warehouse gets no further one meanwhile.
+    """
+
+    def __init__(self, free: int, is_served: Callable[[str], bool] = lambda warehouse: True) -> None:
+        self._free = free
+        self._is_served = is_served
+        self._stalled: set[str] = set()
+
+    @property
+    def is_spent(self) -> bool:
+        return self._free <= 0
+
+    def admits(self, run: Run) -> bool:
+        return not self.is_spent and run.task.warehouse not in self._stalled
+
+    def count(self, offered: Run, is_late: bool = False) -> None:
+        if is_late or not self._is_served(offered.task.warehouse):
+            self._stalled.add(offered.task.warehouse)
+        else:
+            self._free -= 1
