@@ -10,7 +10,7 @@ import pytest
 from pyiceberg.catalog import load_catalog
 
 import icewake
-from icewake.scheduler.janitor import HISTORY_SECONDS, Janitor
+from icewake.scheduler.janitor import Janitor
 from icewake_shared.model.graph import Lane
 from icewake_shared.model.run import GraphRun, Outcome, Run, RunState
 from icewake_shared.state import history, runs
@@ -189,7 +189,7 @@ def test_history_is_bounded_and_skips_never_push_real_runs_out(lake, monkeypatch
         lake.tasks.tick(began + second + 0.1)
     by_state = "SELECT state, count(*) FROM task_runs GROUP BY 1 ORDER BY 1"
     assert lake.sql(by_state).fetchall() == [("SKIPPED", 2), ("SUCCEEDED", 3)]
-    Janitor(lake._runtime.state).run_once(time.time() + HISTORY_SECONDS + 1)
+    Janitor(lake._runtime.state, history_seconds=3600).run_once(time.time() + 3601)
     assert lake.sql(by_state).fetchall() == []
 
 

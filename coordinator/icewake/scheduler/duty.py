@@ -2,9 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Callable
 from functools import partial
 
+from icewake.monitoring.notifier import Notifier
 from icewake.scheduler.courier import Courier
 from icewake.scheduler.doorbells import Doorbell
 from icewake.scheduler.errands import Errand, Errands
@@ -26,12 +26,13 @@ class Duty:
         self.runtime = runtime
         self._doorbell = doorbell
         self._courier = courier
+        self._notifier = Notifier(runtime)
         self._bell = threading.Event()
         self._retired = threading.Event()
         self._is_written = False
         self._pause = _FIRST_PAUSE_SECONDS
         errands = partial(Errands, set[Errand](), inline, self._bell.set)
-        self._new_rounds: Callable[[], Rounds] = partial(Rounds, runtime, doorbell, courier, errands, costs)
+        self._new_rounds = partial(Rounds, runtime, doorbell, courier, self._notifier, errands, costs)
         self._rounds = self._new_rounds()
         self._thread = None if inline else threading.Thread(target=self._work, name="icewake-duty", daemon=True)
         if self._thread:
@@ -93,3 +94,4 @@ class Duty:
     def _close(self) -> None:
         self._rounds.close()
         self._courier.close()
+        self._notifier.close()

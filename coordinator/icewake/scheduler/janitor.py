@@ -4,12 +4,11 @@ from icewake_shared.model.run import Run
 from icewake_shared.state.records import State, Transaction
 from icewake_shared.state.store import Span
 
-HISTORY_SECONDS = 7 * 86_400
 _RUNS_PER_PASS = 500
 
 
 class Janitor:
-    def __init__(self, state: State, history_seconds: float = HISTORY_SECONDS) -> None:
+    def __init__(self, state: State, history_seconds: float) -> None:
         self._state = state
         self._history_seconds = history_seconds
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
+from icewake.monitoring.notifier import Notifier
 from icewake.scheduler import hints
 from icewake.scheduler.courier import Courier
 from icewake.scheduler.doorbells import Doorbell
@@ -15,28 +16,38 @@ from icewake.scheduler.sleepers import Sleepers
 from icewake_shared import metrics
 from icewake_shared.model.graph import Lane
 from icewake_shared.model.hint import Hint
+from icewake_shared.model.notice import ErrorWebhook
 from icewake_shared.model.run import Run
 from icewake_shared.model.sink import Sink
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task
 from icewake_shared.state import editions
 from icewake_shared.state.records import key_prefix
+from icewake_shared.state.store import Span
 from icewake_workers.runtime import Runtime
 
-_KINDS = frozenset(cls.kind for cls in (Task, Stream, Lane, Run, Sink, Hint))
+_KINDS = frozenset(cls.kind for cls in (Task, Stream, Lane, Run, Sink, Hint, ErrorWebhook))
 _REVIEWS_PER_LEASE = 4
 _LONGEST_REVIEW_SECONDS = 10
 _STARTS_PER_ROUND = 25
+_NOTICE_SECONDS = 1
 
 
 class Rounds:
     """A review, a few times in each lease, takes everything to have changed, and sees to leases and history."""
 
     def __init__(
-        self, runtime: Runtime, doorbell: Doorbell, courier: Courier, errands: Callable[[], Errands], costs: Costs
+        self,
+        runtime: Runtime,
+        doorbell: Doorbell,
+        courier: Courier,
+        notifier: Notifier,
+        errands: Callable[[], Errands],
+        costs: Costs,
     ) -> None:
         self._state = runtime.state
         self._courier = courier
+        self._notifier = notifier
         # Looks at tables have errands of their own, so that no gate or rescue ever queues behind one.
         self._errands, self._looks = errands(), errands()
         self._sleepers = Sleepers(runtime, self._looks, costs)
@@ -45,6 +56,7 @@ class Rounds:
         self._edition_keys = {kind: editions.key(key_prefix(runtime.state.tenant), kind) for kind in _KINDS}
         self._review_seconds = min(runtime.settings.lease_seconds / _REVIEWS_PER_LEASE, _LONGEST_REVIEW_SECONDS)
         self._review_at = 0.0  # by the monotonic clock
+        self._notices_at = math.inf  # likewise
         self._tasks_at = math.inf  # by the calendar's
 
     def make_one(self, is_written: bool) -> float:
@@ -69,6 +81,8 @@ class Rounds:
                 self._shift.dispatcher.run_once(time.time() if is_review else None)
             if Sink.kind in changed or time.monotonic() >= self._courier.due_at:
                 self._courier.run_once(time.time())
+            if ErrorWebhook.kind in changed or time.monotonic() >= self._notices_at:
+                self._notify()
             self._sleepers.check_records()
             self._sleepers.lookout.run_once()
             self._looks.tend()
@@ -92,9 +106,15 @@ class Rounds:
             starter.run_once(now, _STARTS_PER_ROUND)
             self._tasks_at = starter.next_due(now)
 
+    def _notify(self) -> None:
+        self._notices_at = math.inf
+        if self._state.keys(ErrorWebhook, ErrorWebhook.BY_DUE_TIME, Span(limit=1)):
+            self._notifier.run_once(time.time())
+            self._notices_at = time.monotonic() + _NOTICE_SECONDS
+
     def _rest(self) -> float:
         if self._sleepers.has_woken or self._shift.starter.is_behind:
             return 0
-        seconds = min(self._review_at, self._courier.due_at, self._sleepers.due_at) - time.monotonic()
+        seconds = min(self._review_at, self._notices_at, self._courier.due_at, self._sleepers.due_at) - time.monotonic()
         tending = TENDING_SECONDS if self._errands.pending or self._looks.pending else math.inf
         return max(0, min(seconds, self._tasks_at - time.time(), tending))

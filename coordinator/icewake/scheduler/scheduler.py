@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from icewake.monitoring.notifier import Notifier
 from icewake.scheduler.coordinator import Coordinator
 from icewake.scheduler.courier import Courier
 from icewake.scheduler.doorbells import Doorbell, InlineDoorbell, LocalDoorbell
@@ -69,9 +70,12 @@ class Scheduler:
                 shift.wait(shift.touched)
             else:
                 shift.hand_over(shift.touched)
-        with closing(self._courier()) as courier:  # last, so that what the tasks wrote goes out too
+        # Last, so that what the tasks wrote goes out too, and word of those that failed.
+        with closing(self._courier()) as courier, closing(Notifier(self.runtime)) as notifier:
             courier.run_once(time.time())
+            notifier.run_once(time.time())
             courier.wait()
+            notifier.wait()
         graphs = [runs for it in shift.touched if (runs := self._state.scan_readable(Run, Run.in_graph(it)))]
         graphs.sort(key=lambda runs: (runs[0].scheduled_time, runs[0].task.name))
         return list(as_table(Context(self.runtime), [run for runs in graphs for run in runs]).to_pylist())

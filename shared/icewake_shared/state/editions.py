@@ -9,7 +9,7 @@ from icewake_shared.model.record import new_id
 from icewake_shared.state.store import Store
 
 ANY = "any"
-WATCHED = ("task", "stream", "run", "lane", "sink", "hint", "warehouse", "tenant")
+WATCHED = ("task", "stream", "run", "lane", "sink", "hint", "error-webhook", "warehouse", "tenant")
 
 
 def key(prefix: str, kind: str = ANY) -> str:
