@@ -3,7 +3,7 @@
 What is true of a tenant, whichever process did the work, is surveyed by a coordinator: see `icewake.monitoring`.
 """
 
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Counter, Histogram
 
 SCHEDULER_PASS_SECONDS = Histogram("icewake_scheduler_pass_seconds", "Time taken by one scheduler pass")
 SCHEDULER_FAULTS = Counter("icewake_scheduler_faults", "Times a damaged or faulty record was passed over")
@@ -12,7 +12,6 @@ RUNS_SKIPPED = Counter("icewake_runs_skipped", "Runs that a closed gate stopped"
 RUNS_DISPATCHED = Counter("icewake_runs_dispatched", "Times a run was offered to a worker")
 RUNS_RESCUED = Counter("icewake_runs_rescued", "Runs taken back from a worker whose lease ran out")
 RUNS_TAKEN = Counter("icewake_runs_taken", "Attempts at a run that this process began", ["tenant"])
-SINKS_FAILING = Gauge("icewake_sinks_failing", "Sinks whose last delivery failed, and that are not paused")
 
 CLAIMS_RECOVERED = Counter("icewake_claims_recovered", "Claims resolved by recovery", ["outcome"])
 CONFLICTS = Counter("icewake_conflicts", "Races that were lost, for a table or for a stream", ["tenant", "over"])

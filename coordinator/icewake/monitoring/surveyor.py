@@ -81,7 +81,10 @@ class Surveyor:
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("icewake_state_store_up", "Whether the state store works", int(self._store_is_up))
-        yield from families((name, it) for name, post in self._posts.copy().items() for it in post.readings())
+        readings = [(name, it) for name, post in self._posts.copy().items() for it in post.readings()]
+        yield from families(readings)
+        failing = sum(it.value for _, it in readings if (it.figure, it.labels) == (SINKS, ("failing",)))
+        yield GaugeMetricFamily("icewake_sinks_failing", "Failing sinks of all the tenants reported here", failing)
 
     def hold_posts(self, stop: threading.Event) -> None:
         pace = Pace(LAG_SHARE, stop)
@@ -110,8 +113,6 @@ class Surveyor:
                     rest()
                     with self._contained(post.state.tenant, "census"):
                         post.counts = list(post.census.take())
-                readings = (it for post in self._posts.copy().values() for it in post.readings())
-                metrics.SINKS_FAILING.set(sum(it.value for it in readings if it == SINKS.at(it.value, "failing")))
             stop.wait(self._round)
 
     def _renew_posts(self) -> None:
