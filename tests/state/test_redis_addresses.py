@@ -109,6 +109,36 @@ def test_a_write_waits_out_a_primary_that_has_become_a_replica(start):
         assert store.commit(Change(values={"a": "1"}))
 
 
+def test_a_worker_and_a_session_outlive_a_failover_by_sentinel(home, start, tls, service):
+    options, lines = {"password": PASSWORD, "tls": tls}, (f'masterauth "{PASSWORD}"', "repl-diskless-sync-delay 0")
+    first = start("first", *lines, **options)
+    second = start("second", *lines, f"replicaof 127.0.0.1 {first.port}", **options)
+    wait_for(lambda: second.client.info()["master_link_status"] == "up")
+    watch = (f"sentinel monitor main 127.0.0.1 {first.port} 1", f'sentinel auth-pass main "{PASSWORD}"')
+    sentinel = start("sentinel", *watch, password="other&one", tls=tls, sentinel=True)
+    dead = start("dead")
+    dead.kill()
+    settings = {
+        "redis_url": f"rediss+sentinel://127.0.0.1:{dead.port},127.0.0.1:{sentinel.port}/main/1?{trusting(tls)}",
+        "redis_password": PASSWORD,
+        "redis_sentinel_password": "other&one",
+        "lease_seconds": 3,
+    }
+    with pytest.raises(icewake.AccessError, match="password"):
+        icewake.connect(home, **settings | {"redis_sentinel_password": "wrong"})
+    worker = service("worker", "--concurrency", "1", **settings).wait_for("is ready")
+    with icewake.connect(home, **settings) as session:
+        session.sql("CREATE TABLE t (a INT); CREATE TASK k AS INSERT INTO t VALUES (1); EXECUTE TASK k")
+        first.client.set("last", "write")
+        wait_for(lambda: second.client.get("last"))
+        sentinel.client.sentinel_failover("main")
+        wait_for(lambda: sentinel.client.sentinel_master("main")["port"] == second.port)
+        first.kill()
+        session.sql("EXECUTE TASK k")
+        assert session.sql("SELECT count(*) FROM t").fetchall() == [(2,)]
+    assert "hunter2" not in worker.log.read_text()
+
+
 def test_services_warn_of_a_redis_that_may_lose_state(home, empty_redis, start, caplog):
     warn_if_unsafe(load_settings(home=home, redis_url=empty_redis))
     assert caplog.messages == []

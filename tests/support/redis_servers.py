@@ -42,8 +42,8 @@ class RedisServer:
         )
         self.start()
 
-    def start(self, *arguments):
-        self.process = subprocess.Popen([*self._command, *arguments])
+    def start(self):
+        self.process = subprocess.Popen(self._command)
         wait_for(self._answers, "Redis to start")
 
     def kill(self):

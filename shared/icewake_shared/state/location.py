@@ -10,7 +10,6 @@ from icewake_shared.model.record import Record, new_id
 from icewake_shared.model.tenant import DEFAULT_TENANT, Tenant, Token
 from icewake_shared.settings import Settings
 from icewake_shared.state import contents
-from icewake_shared.state.kinds import NAMED as NAMED
 from icewake_shared.state.kinds import USERS_OWN, Arrival, Layout
 from icewake_shared.state.records import REGISTER, Seal, State, key_prefix
 from icewake_shared.state.sqlite import SqliteStore

@@ -1,4 +1,7 @@
-"""A TCP proxy in front of one of the tests' own servers, which spoils the requests that it is told to."""
+"""A TCP proxy in front of one of the tests' own servers, which spoils the requests that it is told to.
+
+A fault ends the connection, unless it returns the bytes that are to be sent on in place of the request.
+"""
 
 import json
 import math
@@ -67,11 +70,12 @@ class Proxy(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, upstream_port):
+    def __init__(self, upstream_port, *, recording=True):
         super().__init__(("127.0.0.1", 0), None)
         self.port = self.server_address[1]
         self.requests = []
-        self._upstream_port = upstream_port
+        self.upstream_port = upstream_port
+        self._recording = recording
         self._rules = []
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -84,22 +88,24 @@ class Proxy(socketserver.ThreadingTCPServer):
         self._rules.append(rule := Rule(pattern, fault, times))
         return rule
 
-    def heal(self):
-        self._rules = []
+    def heal(self, only=None):
+        with self._lock:
+            self._rules = [rule for rule in self._rules if only and rule is not only]
 
     def finish_request(self, client, _):
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self._upstream_port)) as upstream:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.upstream_port)) as upstream:
             for end in (client, upstream):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             while data := (source := select.select([client, upstream], [], [])[0][0]).recv(1 << 16):
-                if source is client and (fault := self._fault_for(data)):
-                    fault(client, upstream, data)
+                fault = self._fault_for(data) if source is client else None
+                if fault and not isinstance(data := fault(client, upstream, data), bytes):
                     return
                 (upstream if source is client else client).sendall(data)
 
     def _fault_for(self, request):
         with self._lock:
-            self.requests.append(request)
+            if self._recording:
+                self.requests.append(request)
             for rule in self._rules:
                 if rule.hits < rule.times and re.search(rule.pattern, request):
                     rule.hits += 1

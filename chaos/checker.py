@@ -1,0 +1,54 @@
+"""Compares what the tables and the receivers hold with the model. Tables are read with pyiceberg alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from pyiceberg.catalog import Catalog
+
+from chaos.model import Truth
+
+Change = dict[str, Any]
+
+
+def check_tables(catalog: Catalog, truth: Truth) -> Iterator[str]:
+    totals: Counter[int] = Counter()
+    for event, amount in truth.events:
+        totals[event % 3] += amount
+    expected = dict.fromkeys(("events", "staged", "copied", "loaded"), truth.events)
+    expected |= {"accounts": truth.accounts, "mirror": truth.accounts, "totals": list(totals.items())}
+    for name, rows in expected.items():
+        found = catalog.load_table(f"public.{name}").scan().to_arrow().to_pylist()
+        yield from compare(f"The table {name}", [tuple(row.values()) for row in found], rows)
+
+
+def check_journal(catalog: Catalog, succeeded: Iterable[str]) -> Iterator[str]:
+    """Its task reads no stream. A run that succeeded has written once, and any other at most once."""
+    summaries = [snapshot.summary for snapshot in catalog.load_table("public.journal").snapshots()]
+    writers = [it["icewake.run-id"] for it in summaries if it and it["added-records"]]
+    yield from compare("The table journal", writers, list({*writers, *succeeded}))
+
+
+def check_sink(name: str, received: Sequence[Change], truth: Truth) -> Iterator[str]:
+    """A receiver that drops the ids it has seen must get each change once, and each key's in order."""
+    firsts: dict[str, Change] = {}
+    for change in received:
+        if firsts.setdefault(change["id"], change) != change:
+            yield f"The sink {name} sent two different changes as {change['id']}."
+    events, balances = [], defaultdict(list)
+    for change in firsts.values():
+        new, old = change["new"], change["old"]
+        if change["tbl"].endswith("events"):
+            events.append((new["id"], new["amount"]))
+        else:
+            balances[(new or old)["id"]].append(new and new["balance"])
+    yield from compare(f"The sink {name}", events, truth.events)
+    if wrong := sorted(key for key in {*balances, *truth.balances} if balances.get(key) != truth.balances.get(key)):
+        yield f"The sink {name} has a gap, a repeat or a wrong order for the accounts {wrong}."
+
+
+def compare(what: str, found: Sequence[Any], expected: Sequence[Any]) -> Iterator[str]:
+    have, want = Counter(found), Counter(expected)
+    for rows, fault in ((want - have, "lacks"), (have - want, "has doubled or made up")):
+        if rows:
+            yield f"{what} {fault} {rows.total()} row(s), such as {min(rows)}."

@@ -1,0 +1,61 @@
+"""The tables, tasks, pipe and sinks that run under the faults. A repeat of any statement would show in its target."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pyiceberg.schema import Schema
+from pyiceberg.types import LongType, NestedField
+
+import icewake
+
+RAY_WAREHOUSE = "on_ray"
+CONSUMER_STATEMENT = "INSERT INTO copied SELECT id, amount FROM to_copy"
+ROOTS = ("stage", "sync_mirror", "load_files")
+_ROOT = "SCHEDULE = '2 SECONDS' SUSPEND_TASK_AFTER_NUM_FAILURES = 0"
+
+_SCRIPT = f"""
+CREATE TABLE events (id BIGINT PRIMARY KEY, amount BIGINT);
+CREATE TABLE accounts (id BIGINT PRIMARY KEY, balance BIGINT);
+CREATE TABLE staged (id BIGINT, amount BIGINT);
+CREATE TABLE copied (id BIGINT, amount BIGINT);
+CREATE TABLE mirror (id BIGINT, balance BIGINT);
+CREATE TABLE totals (remainder BIGINT, amount BIGINT);
+CREATE TABLE journal (one BIGINT);
+CREATE STREAM to_stage ON TABLE events;
+CREATE STREAM to_copy ON TABLE events;
+CREATE STREAM to_total ON TABLE staged;
+CREATE STREAM to_mirror ON TABLE accounts;
+
+CREATE TASK stage {_ROOT} TASK_AUTO_RETRY_ATTEMPTS = 1
+  WHEN SYSTEM$STREAM_HAS_DATA('to_stage') OR SYSTEM$STREAM_HAS_DATA('to_total')
+  AS INSERT INTO staged SELECT id, amount FROM to_stage;
+CREATE TASK add_up AFTER stage AS
+  MERGE INTO totals t USING (SELECT id % 3 AS remainder, SUM(amount) AS amount FROM to_total GROUP BY 1) s
+  ON t.remainder = s.remainder
+  WHEN MATCHED THEN UPDATE SET t.amount = t.amount + s.amount
+  WHEN NOT MATCHED THEN INSERT VALUES (s.remainder, s.amount);
+CREATE TASK note FINALIZE = stage AS INSERT INTO journal VALUES (1);
+
+CREATE TASK sync_mirror {_ROOT} WAREHOUSE = {RAY_WAREHOUSE} WHEN SYSTEM$STREAM_HAS_DATA('to_mirror') AS
+  MERGE INTO mirror t USING to_mirror s ON t.id = s.id
+  WHEN MATCHED AND s.METADATA$ACTION = 'DELETE' AND NOT s.METADATA$ISUPDATE THEN DELETE
+  WHEN MATCHED AND s.METADATA$ACTION = 'INSERT' THEN UPDATE SET t.balance = s.balance
+  WHEN NOT MATCHED AND s.METADATA$ACTION = 'INSERT' THEN INSERT VALUES (s.id, s.balance);
+
+CREATE TASK load_files {_ROOT} AS EXECUTE PIPE files;
+"""
+
+
+def create(session: icewake.Session, landing: Path, volume: Path, webhook: dict[str, Any]) -> None:
+    """The pipe's table and the file sink are on the small volume, and all else is on S3."""
+    session.sql(_SCRIPT)
+    columns = Schema(NestedField(1, "id", LongType()), NestedField(2, "amount", LongType()))
+    tidy = {"write.metadata.delete-after-commit.enabled": "true", "write.metadata.previous-versions-max": "10"}
+    session.catalog.create_table("public.loaded", columns, location=str(volume / "loaded"), properties=tidy)
+    session.sql(f"CREATE PIPE files AS COPY INTO loaded FROM '{landing}'")
+    sink = "SELECT icewake.sink_add(?, ?, ?, tables => 'public.events, public.accounts')"
+    session.sql(sink, ["hook", "webhook", json.dumps(webhook)])
+    session.sql(sink, ["folder", "file", json.dumps({"path": str(volume / "sink")})])
+    for root in ROOTS:
+        session.sql(f"SELECT SYSTEM$TASK_DEPENDENTS_ENABLE('{root}')")

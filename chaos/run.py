@@ -1,0 +1,137 @@
+"""Rounds of overlapping faults, a wait for recovery after each, and the final check."""
+
+import os
+import signal
+import statistics
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from random import Random
+
+from chaos import checker, pipeline, progress
+from chaos.faults import FAULTS, Chance
+from chaos.model import Truth
+from chaos.processes import Node
+from chaos.rig import Rig
+from icewake_shared.model.run import Run, RunState
+from tests.support.waiting import wait_for
+
+_SPREAD_SECONDS = 4  # over which a round's faults begin
+_PATIENCE_SECONDS = 180  # what has not moved by then is stuck, however loaded the machine is
+_MOST_MISSES = 8
+
+
+@dataclass
+class Report:
+    faults: Counter[str] = field(default_factory=Counter)
+    recoveries: list[float] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+class Chaos:
+    def __init__(self, rig: Rig, seed: int, kinds: Sequence[str]) -> None:
+        self._rig, self._seed, self._kinds = rig, seed, kinds
+        self._dice = Random(seed)
+        self._frozen: list[Node] = []
+        self.report = Report()
+
+    def run(self, faults: int, at_once: int) -> None:
+        wait_for(self._rig.steps_written, "the writer")
+        self._catch_up("Warming up")
+        self._catch_up("With no fault")
+        pack, misses = self._pack(), Counter[str]()
+        owed = [next(pack) for _ in range(faults)]
+        while owed and not self.report.problems:
+            dealt, owed = owed[:at_once], owed[at_once:]
+            missed = self._round(dealt)
+            misses = Counter({kind: misses[kind] + 1 for kind in missed})
+            self.report.problems += [f"{kind} never took effect." for kind, n in misses.items() if n > _MOST_MISSES]
+            owed = missed + owed
+        self._thaw()
+        self._check()
+
+    def _pack(self) -> Iterator[str]:
+        """One of each kind comes first, so that a short run has them all."""
+        pack = list(self._kinds)
+        while True:
+            yield from self._dice.sample(pack, len(pack))
+            pack = [kind for kind in self._kinds for _ in range(FAULTS[kind][0])]
+
+    def _round(self, kinds: Sequence[str]) -> list[str]:
+        """Returns the faults that met nothing."""
+
+        def inject(kind: str, dice: Random) -> bool:
+            time.sleep(dice.uniform(0, _SPREAD_SECONDS))
+            deadline = time.monotonic() + _SPREAD_SECONDS
+            while not (hit := FAULTS[kind][1](Chance(self._rig, dice, self._frozen))) and time.monotonic() < deadline:
+                time.sleep(0.3)  # another fault has that part
+            if hit:
+                with (self._rig.folder / "faults.log").open("a") as log:
+                    print(time.strftime("%T"), kind, file=log)
+            return hit
+
+        # Those frozen in the last round wake up now, long after they were given up for lost.
+        self._thaw()
+        with ThreadPoolExecutor(len(kinds)) as pool:
+            hits = list(pool.map(inject, kinds, [Random(self._dice.random()) for _ in kinds]))
+        self.report.faults.update(kind for kind, hit in zip(kinds, hits, strict=True) if hit)
+        self.report.recoveries.append(self._catch_up(f"After {self.report.faults.total()} faults"))
+        return [kind for kind, hit in zip(kinds, hits, strict=True) if not hit]
+
+    def _thaw(self) -> None:
+        while self._frozen:
+            self._frozen.pop().signal(signal.SIGCONT)
+
+    def _catch_up(self, when: str) -> float:
+        took = progress.catch_up(self._rig, _PATIENCE_SECONDS)
+        if stuck := [target for target, seconds in took.items() if seconds is None]:
+            self.report.problems.append(f"{when}, these made no progress for {_PATIENCE_SECONDS} s: {stuck}.")
+        seconds, last = max((seconds or _PATIENCE_SECONDS, target) for target, seconds in took.items())
+        frozen = "".join(f", {node.name} frozen" for node in self._frozen)
+        print(f"{time.strftime('%T')} {when}: {seconds:.1f} s ({last} last, load {os.getloadavg()[0]:.1f}{frozen})")
+        return seconds
+
+    def _check(self) -> None:
+        rig, problems = self._rig, self.report.problems
+        rig.stop_writer()
+        self._catch_up("At the end")
+        with rig.session() as session, rig.state() as state:
+            for root in pipeline.ROOTS:
+                session.sql(f"ALTER TASK {root} SUSPEND")
+            deadline = time.monotonic() + _PATIENCE_SECONDS
+            while (left := progress.in_flight(state) | progress.unsent(session)) and time.monotonic() < deadline:
+                time.sleep(0.25)
+            problems += [f"Stuck: {it}." for it in sorted(left)]
+            runs = state.scan(Run)
+        truth = Truth.after(self._seed, rig.steps_written())
+        noted = [run.id for run in runs if run.task.name.name == "note" and run.state is RunState.SUCCEEDED]
+        problems += checker.check_tables(rig.catalog, truth)
+        problems += checker.check_journal(rig.catalog, noted)
+        for name, changes in progress.received(rig).items():
+            problems += checker.check_sink(name, changes, truth)
+        if not any(run.executor == "ray" for run in runs):
+            problems.append("No run used Ray.")
+        for node in rig.nodes:
+            problems += [f"{node.name} died by itself, with {words}" for words in node.deaths]
+            if internal := [line for line in node.log.read_text().splitlines() if "Internal error" in line]:
+                problems.append(f"{node.name} logged: {internal[0]}")
+        print(
+            f"Checked {len(truth.events):,} events and {sum(map(len, truth.balances.values())):,} changes of accounts. "
+            f"Of {len(runs):,} runs, {sum(run.rescues > 0 for run in runs)} were rescued and "
+            f"{sum(run.state.failed for run in runs)} failed."
+        )
+
+
+def summary(report: Report, lease: float) -> str:
+    times = report.recoveries or [0]
+    late = sum(seconds > 2 * lease for seconds in times)
+    return "\n".join(
+        [
+            f"{report.faults.total()} faults: " + ", ".join(f"{n} {kind}" for kind, n in sorted(report.faults.items())),
+            f"Recovery: median {statistics.median(times):.1f} s, longest {max(times):.1f} s. "
+            f"{late} of {len(report.recoveries)} rounds took over two leases, {2 * lease:g} s.",
+            *(report.problems or ["No row was lost or doubled, no sink has a gap, and nothing is stuck."]),
+        ]
+    )
