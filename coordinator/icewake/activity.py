@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Protocol
 
+from icewake.scheduler.scheduler import Scheduler
 from icewake_shared.errors import ConflictError
 from icewake_shared.model.run import GraphRun, Outcome, Run, RunState
 from icewake_shared.state import graphs, lanes
 from icewake_shared.state.records import Transaction
 from icewake_shared.syntax import statements as st
-from icewake_workers.context import Context, GraphDriver
+from icewake_workers.context import Context
 
 _WORD = re.compile(r"\w+")
 _READING = ("SHOW", "DESCRIBE", "DESC", "EXPLAIN", "READ", "USE")
@@ -37,16 +39,44 @@ class Running:
     waiting: tuple[str, ...]
 
 
-class Activity:
-    """Other threads ask it. Nothing is reported to it, so the work pays nothing for being watched."""
+class CancelledError(ConflictError):
+    def __init__(self) -> None:
+        super().__init__("The statement was cancelled.")
 
-    def __init__(self, context: Context, drive: GraphDriver, located: st.Located, script: str) -> None:
-        verb = found[0].upper() if (found := _WORD.match(script, located.offset)) else ""
-        self.only_reads = isinstance(located.statement, st.Query) or verb in _READING
-        self.commits_in_steps = verb in _IN_STEPS
+
+class Activity(Protocol):
+    """Other threads ask it."""
+
+    only_reads: bool  # certain once the statement has ended
+    commits_in_steps: bool
+
+    def progress(self) -> Reading | Running: ...
+
+    def halt(self) -> None:
+        """Stop the threads that work for the statement, which Ctrl-C does not reach. Repeat it until they have."""
+
+
+def only_reads(located: st.Located, script: str) -> bool:
+    return isinstance(located.statement, st.Query) or _verb_at(script, located.offset) in _READING
+
+
+def commits_in_steps(script: str, offset: int) -> bool:
+    return _verb_at(script, offset) in _IN_STEPS
+
+
+def _verb_at(script: str, offset: int) -> str:
+    return found[0].upper() if (found := _WORD.match(script, offset)) else ""
+
+
+class LocalActivity:
+    """Nothing is reported to it, so the work pays nothing for being watched."""
+
+    def __init__(self, context: Context, scheduler: Scheduler, located: st.Located, script: str) -> None:
+        self.only_reads = only_reads(located, script)
+        self.commits_in_steps = commits_in_steps(script, located.offset)
         self._state = context.state
         self._executor = context.executor
-        self._drive = drive
+        self._scheduler = scheduler
         self._graph_id: str | None = None
 
     def progress(self) -> Reading | Running:
@@ -62,14 +92,14 @@ class Activity:
         return Reading(stats.units_done, stats.units, len(stats.reads.paths), stats.reads.bytes)
 
     def halt(self) -> None:
-        """Stop the threads that work for the statement, which Ctrl-C does not reach. Repeat it until they have."""
-        self._executor.halt.trip(ConflictError("The statement was cancelled."))
+        self._executor.halt.trip(CancelledError())
 
     def drive(self, graph_id: str, wait: bool) -> None:
+        """A halt for any other reason, such as a time limit, ends the wait and leaves the graph run going."""
         self._graph_id = graph_id if wait else None
         try:
-            self._drive(graph_id, wait)
-        except KeyboardInterrupt:
+            self._scheduler.drive(graph_id, wait, self._executor.halt.check)
+        except (KeyboardInterrupt, CancelledError):
             self._state.transact(lambda tx: _cancel(tx, graph_id))
             raise
         finally:

@@ -1,7 +1,7 @@
 """What a statement returns."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
@@ -31,12 +31,25 @@ class _Ranges(dict[str, Range]):
 class Result:
     """Rows that can be read any number of times, also after the session is closed. Large ones wait on disk."""
 
-    def __init__(self, rows: Spool, context: Context, *, is_query: bool = True) -> None:
+    def __init__(
+        self,
+        rows: Spool,
+        stats: Mapping[str, Any],
+        ranges: Mapping[str, Range],
+        message: str | None,
+        rows_affected: int | None,
+    ) -> None:
         self._rows = rows
-        self.stats: dict[str, Any] = context.executor.stats.as_dict() | {"rows": rows.rows}
-        self.ranges: dict[str, Range] = _Ranges(context.ranges)
-        self.message = rows.message if isinstance(rows, Status) else None
-        self.rows_affected = None if is_query else _rows_affected(rows)
+        self.stats: dict[str, Any] = {**stats, "rows": rows.rows}
+        self.ranges: dict[str, Range] = _Ranges(ranges)
+        self.message = message
+        self.rows_affected = rows_affected
+
+    @classmethod
+    def of(cls, rows: Spool, context: Context, *, is_query: bool = True) -> Self:
+        message = rows.message if isinstance(rows, Status) else None
+        affected = None if is_query else _rows_affected(rows)
+        return cls(rows, context.executor.stats.as_dict(), context.ranges, message, affected)
 
     @property
     def schema(self) -> pa.Schema:

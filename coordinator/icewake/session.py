@@ -9,11 +9,12 @@ from typing import Self
 
 from pyiceberg.catalog import Catalog
 
-from icewake.activity import Activity, Watcher
+from icewake.activity import LocalActivity, Watcher
 from icewake.result import Result
 from icewake.scheduler.scheduler import Scheduler
-from icewake_shared.errors import ConfigError, SqlError, UnsupportedError
+from icewake_shared.errors import ConfigError, SqlError
 from icewake_shared.model.stream import Stream
+from icewake_shared.names import Name
 from icewake_shared.settings import Settings, load_settings
 from icewake_shared.syntax.parser import parse_name, parse_script
 from icewake_shared.text import BYTE_ORDER_MARK
@@ -32,18 +33,26 @@ def connect(
     ray_address: str | None = None,
     **settings: object,
 ) -> "Session":
-    """Open a home folder, creating it if need be. Any other setting can be given by its name.
+    """Open a home folder, creating it if need be, or a server's URL, with `token`. Any setting can be given by name.
 
     `catalog` is a pyiceberg catalog, or the name of one in `.pyiceberg.yaml`. An object cannot reach other
     processes, so with one, tasks run on the calling thread.
     """
     if "://" in str(home):
-        raise UnsupportedError("A home is a folder on this machine, and connecting to a URL is not supported.")
+        home, settings["url"] = None, str(home)
     if unknown := settings.keys() - Settings.model_fields.keys():
         raise ConfigError(f"There is no setting {unknown.pop()}. The settings are {', '.join(Settings.model_fields)}.")
     given, named = (None, catalog) if isinstance(catalog, str) else (catalog, None)
     loaded = load_settings(home=home, catalog=named, redis_url=redis_url, ray_address=ray_address, **settings)
-    return Session(loaded, given)
+    # What names a place on this side says more than ICEWAKE_URL does.
+    is_overruled = any(it is not None for it in (home, catalog, redis_url)) and os.environ.get("ICEWAKE_URL")
+    if not loaded.url or (is_overruled and not settings.get("url")):
+        return Session(loaded, given)
+    if catalog is not None or redis_url or ray_address:
+        raise ConfigError("A server has its own catalog, Redis and Ray. With a URL, give only the token.")
+    from icewake.remote.session import RemoteSession
+
+    return RemoteSession(loaded)
 
 
 def last(results: Iterable[Result]) -> Result:
@@ -59,7 +68,11 @@ class Session:
         self._runtime = Runtime.open(settings, catalog)
         self._schema = PUBLIC
         self._closed = False
-        self.tasks = Scheduler(self._runtime, inline=catalog is not None)
+        self._tasks = Scheduler(self._runtime, inline=catalog is not None)
+
+    @property
+    def tasks(self) -> Scheduler:
+        return self._tasks
 
     @property
     def catalog(self) -> Catalog:
@@ -68,7 +81,7 @@ class Session:
     @property
     def schema(self) -> str:
         """The current schema, as one would write it in SQL."""
-        return ".".join(map(str, self._schema))
+        return str(Name(self._schema))
 
     def sql(self, script: str, params: Sequence[object] | None = None) -> Result:
         """Run a script, and return its last statement's result. `params` has a value for each `?`."""
@@ -82,20 +95,20 @@ class Session:
             script = script.removeprefix(BYTE_ORDER_MARK)  # open() leaves it in
         for located in parse_script(script, () if params is None else params):
             context = self._context()
-            activity = Activity(context, self.tasks.drive, located, script)
+            activity = LocalActivity(context, self.tasks, located, script)
             context.drive, schema = activity.drive, context.schema
             with watch(activity):
                 rows = execute(context, located, script)
             if context.schema is not schema:  # or a slow query would undo another thread's USE
                 self._schema = context.schema
-            yield Result(rows, context, is_query=activity.only_reads)
+            yield Result.of(rows, context, is_query=activity.only_reads)
 
     @contextmanager
     def consume(self, stream: str) -> Iterator[Result]:
         """The stream's next batch. The watermark moves only if the block ends without an exception."""
         context = self._context()
         with protocol.consuming(context, context.require(Stream, parse_name(stream)).name) as batch:
-            yield Result(all_rows(context, batch.changes), context)
+            yield Result.of(all_rows(context, batch.changes), context)
 
     def feed(
         self, name: str, *, page_rows: int = 1000, images: bool = False, wait: float | None = None
@@ -128,7 +141,10 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _context(self) -> Context:
+    def _require_open(self) -> None:
         if self._closed:
             raise ConfigError("The session is closed. Open another with icewake.connect().")
+
+    def _context(self) -> Context:
+        self._require_open()
         return Context(self._runtime, self._schema)

@@ -1,4 +1,5 @@
 import uuid
+from functools import partial
 
 import pytest
 
@@ -20,3 +21,13 @@ def tenant():
 def token(server, tenant):
     """An admin's, in a tenant of this test's own."""
     return server.add_tenant(tenant)
+
+
+@pytest.fixture
+def remote(server, token):
+    return server.session(token)
+
+
+@pytest.fixture
+def post(server, token):
+    return partial(server.request, "POST", token=token)

@@ -21,6 +21,9 @@ from icewake_shared.settings import load_settings
 from icewake_shared.state import tenants, tokens
 from icewake_workers.runtime import Runtimes
 
+_NUMBERS = "(SELECT value::INT AS n FROM TABLE(FLATTEN(ARRAY_GENERATE_RANGE(0, 20000))))"
+ENDLESS = f"SELECT count(*) FROM {_NUMBERS} a, {_NUMBERS} b, {_NUMBERS} c WHERE a.n + b.n + c.n < 0"
+
 
 class Server:
     def __init__(self, service, app, url, stack):
@@ -61,7 +64,7 @@ def running_server(home, scheduler=False, **settings):
         runtimes = stack.enter_context(closing(Runtimes(load_settings(home=home, **settings))))
         fleet = stack.enter_context(closing(Fleet(runtimes)))
         service = Service(runtimes, fleet)
-        app = create_app(service)
+        app = create_app(service, has_scheduler=scheduler)
         url = stack.enter_context(serving(app, "127.0.0.1", [0]))
         stack.callback(service.close)
         if scheduler:

@@ -5,11 +5,14 @@ from fastapi import FastAPI
 import icewake
 from icewake.api import faults
 from icewake.api.door import Door
-from icewake.api.routes import health, sql
+from icewake.api.routes import followers, health, runs, sql, streams, tasks
 from icewake.api.service import Service
+from icewake.remote.faults import Fault
 
 
-def create_app(service: Service, has_api: bool = True, has_metrics: bool = True) -> FastAPI:
+def create_app(
+    service: Service, *, has_api: bool = True, has_scheduler: bool = False, has_metrics: bool = True
+) -> FastAPI:
     app = FastAPI(
         title="Icewake",
         summary="Streams and tasks for Apache Iceberg tables",
@@ -22,10 +25,10 @@ def create_app(service: Service, has_api: bool = True, has_metrics: bool = True)
     )
     app.add_middleware(Door, service=service, has_api=has_api)
     faults.install(app)
-    app.include_router(health.for_probes(service))
+    app.include_router(health.for_probes(service, has_scheduler))
     if has_metrics:
         app.include_router(health.for_prometheus())
     if has_api:
-        for router in (sql.router,):
-            app.include_router(router, responses={"default": {"model": faults.Fault}})
+        for router in (sql.router, streams.router, tasks.router, runs.router, followers.feeds, followers.sinks):
+            app.include_router(router, responses={"default": {"model": Fault, "description": "An error"}})
     return app

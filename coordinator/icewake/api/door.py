@@ -1,45 +1,48 @@
 """What a request passes before it reaches a route. Of a caller without a token, no body is read."""
 
 import asyncio
+import logging
 import re
 import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 
 import numpy as np
 from prometheus_client import Counter, Histogram
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from icewake.api import faults
 from icewake.api.service import Service
 from icewake.api.visit import Visit
-from icewake.remote.errors import RequestError, UnavailableError
+from icewake.remote.client import MAX_BODY_BYTES, TooLargeError
 from icewake_shared.errors import (
     IcewakeError,
     LimitError,
     NotFoundError,
+    RequestError,
     UnauthenticatedError,
+    UnavailableError,
 )
 from icewake_shared.model.tenant import Token
 from icewake_shared.state import tokens
 from icewake_workers.runtime import Runtime
 
-MAX_BODY_BYTES = 32 * 10**6
+log = logging.getLogger(__name__)
+
 MAX_BODY_NESTING = 64
-BODY_SECONDS = 120
+STALL_SECONDS = 120  # for a body to arrive, and for each part of a reply to be taken
 
 REQUESTS = Counter("icewake_api_requests", "Requests that were answered", ["method", "route", "status"])
 SECONDS = Histogram("icewake_api_request_seconds", "Time taken to answer a request", ["route"])
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+_SKIPPED_BYTES = 2**16  # of a body that was not asked for, to keep the connection
+_PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NO_BRACKET = bytes(set(range(256)) - set(b"[]{}"))
-
-
-class _TooLargeError(LimitError):
-    def __init__(self) -> None:
-        super().__init__(f"A request may have {MAX_BODY_BYTES // 10**6} MB at most. Split it, or use COPY INTO.")
 
 
 class Door:
@@ -55,80 +58,91 @@ class Door:
         async def sending(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
-                status = message["status"]
-                if is_guarded:
-                    MutableHeaders(scope=message).update(
-                        {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-                    )
-            await send(message)
+                status, headers = message["status"], MutableHeaders(scope=message)
+                headers.update(_PRIVATE if is_guarded else {})
+                if self._service.is_draining or _has_much_unread(scope):
+                    headers["Connection"] = "close"
+            try:
+                async with asyncio.timeout(STALL_SECONDS):
+                    await send(message)
+            except TimeoutError:
+                raise ClientDisconnect from None
 
         try:
-            await (self._guarded if is_guarded else self._app)(scope, receive, sending)
-        except ClientDisconnect:
-            pass
+            with suppress(ClientDisconnect):
+                await (self._guarded if is_guarded else self._app)(scope, receive, sending)
         except Exception as error:
             if status:  # the reply is cut short, which the caller can tell
                 raise
             await faults.internal(error)(scope, receive, sending)
         finally:
-            route = getattr(scope.get("route"), "path", "") or "other"
+            route = getattr(scope.get("route"), "path_format", "other")
             method = scope["method"] if scope["method"] in _METHODS else "other"
-            REQUESTS.labels(method, route, status or 499).inc()
+            REQUESTS.labels(method, route, status or faults.CALLER_LEFT).inc()
             SECONDS.labels(route).observe(time.monotonic() - began)
 
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._service.requests += 1
-        try:
+        request = Request(scope, receive)
+        with ExitStack() as stack:
             try:
-                visit = await self._admit(Request(scope, receive))
+                token, runtime = await run_in_threadpool(self._authenticate, _token_in(request))
+                if self._service.is_draining:
+                    raise UnavailableError("This server is stopping. Try again.")
+                body = await _body_of(request, stack.enter_context(self._service.admitting(runtime.tenant)))
             except IcewakeError as error:
-                return await faults.refusal(error, 413 if isinstance(error, _TooLargeError) else None)(
-                    scope, receive, send
-                )
-            scope["visit"] = visit
-            # Every body is JSON, whatever `curl -d` calls it. No cookie lets anyone in, so forms can forge nothing.
+                await faults.refusal(error)(scope, receive, send)
+                return
+            scope["visit"] = Visit(self._service, token, runtime, request, body)
+            # Every body is JSON, whatever `curl -d` calls it. No cookie lets anyone in, so a form can forge nothing.
             MutableHeaders(scope=scope)["Content-Type"] = "application/json"
-            unread: list[Message] = [{"type": "http.request", "body": visit.body}]
+            unread: list[Message] = [{"type": "http.request", "body": body}]
 
             async def replaying() -> Message:
                 return unread.pop() if unread else await receive()
 
             await self._app(scope, replaying, send)
-        finally:
-            self._service.requests -= 1
-
-    async def _admit(self, request: Request) -> Visit:
-        if self._service.is_draining:
-            raise UnavailableError("This server is stopping. Try again.")
-        scheme, _, text = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not text.strip():
-            raise UnauthenticatedError(
-                "This needs a token, in the header `Authorization: Bearer <token>`. `icewake token create` makes one."
-            )
-        token, runtime = await run_in_threadpool(self._authenticate, text.strip())
-        self._service.count_request(runtime.tenant)
-        return Visit(self._service, token, runtime, request, await _body_of(request))
 
     def _authenticate(self, text: str) -> tuple[Token, Runtime]:
-        token = tokens.authenticate(self._service.runtimes.state, text)
         try:
+            token = tokens.authenticate(self._service.runtimes.state, text)
             return token, self._service.runtimes.get(token.tenant)
         except NotFoundError:
-            raise UnauthenticatedError(f"The token is for tenant {token.tenant}, which is not served here.") from None
+            raise UnauthenticatedError("The token is for a tenant that is not served here. Check the URL.") from None
+        except UnauthenticatedError:
+            raise
+        except IcewakeError as error:  # which names the store, and so is not for strangers
+            log.error("A token could not be checked: %s", error)
+            raise UnavailableError("The token could not be checked. The server's log says why.") from None
 
 
-async def _body_of(request: Request) -> bytes:
+def _token_in(request: Request) -> str:
+    scheme, _, text = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not text.strip():
+        raise UnauthenticatedError(
+            "This needs a token, in the header `Authorization: Bearer <token>`. `icewake token create` makes one."
+        )
+    return text.strip()
+
+
+def _has_much_unread(scope: Scope) -> bool:
+    headers = Headers(scope=scope)
+    is_long = "Transfer-Encoding" in headers or int(headers.get("Content-Length", 0)) > _SKIPPED_BYTES
+    return is_long and "visit" not in scope
+
+
+async def _body_of(request: Request, charge: Callable[[int], None]) -> bytes:
     if int(request.headers.get("Content-Length", 0)) > MAX_BODY_BYTES:
-        raise _TooLargeError
+        raise TooLargeError
     body = bytearray()
     try:
-        async with asyncio.timeout(BODY_SECONDS):
+        async with asyncio.timeout(STALL_SECONDS):
             async for chunk in request.stream():
+                if len(body) + len(chunk) > MAX_BODY_BYTES:
+                    raise TooLargeError
+                charge(len(chunk))
                 body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise _TooLargeError
     except TimeoutError:
-        raise RequestError(f"The body did not arrive within {BODY_SECONDS} seconds.") from None
+        raise RequestError(f"The body did not arrive within {STALL_SECONDS} seconds.") from None
     if _nesting(body) > MAX_BODY_NESTING:
         raise LimitError(f"The JSON of a request may nest {MAX_BODY_NESTING} deep at most.")
     return bytes(body)

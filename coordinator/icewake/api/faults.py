@@ -6,19 +6,22 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from icewake.remote.errors import RequestError, UnavailableError
+from icewake.activity import CancelledError
+from icewake.api.service import TooManyRequestsError
+from icewake.remote.client import TooLargeError
+from icewake.remote.faults import Fault
 from icewake_shared import errors
-from icewake_shared.errors import IcewakeError, TaskFailedError
+from icewake_shared.errors import IcewakeError, RequestError
 
 log = logging.getLogger(__name__)
 
+CALLER_LEFT = 499  # which only the metrics show
 # The nearest of an error's classes decides.
 _STATUSES: dict[type, int] = {
     errors.SqlError: 400,
-    RequestError: 400,
+    errors.RequestError: 400,
     errors.UnauthenticatedError: 401,
     errors.AccessError: 403,
     errors.NotFoundError: 404,
@@ -26,39 +29,26 @@ _STATUSES: dict[type, int] = {
     errors.ConflictError: 409,
     errors.StreamInDoubtError: 409,
     errors.StaleStreamError: 410,
+    TooLargeError: 413,
     errors.TaskFailedError: 422,
     errors.ConfigError: 422,
     errors.QuotaError: 429,
+    CancelledError: CALLER_LEFT,
     errors.StorageError: 502,
     errors.StateError: 503,
-    UnavailableError: 503,
+    errors.UnavailableError: 503,
     errors.TimeLimitError: 504,
 }
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 _PROBLEMS_SHOWN = 3
-
-
-class Fault(BaseModel):
-    code: str = Field(description="What went wrong. A code never changes its meaning.")
-    message: str = Field(description="The cause and the fix, for people.")
-    line: int | None = Field(description="Where the SQL is at fault, counted from 1.")
-    column: int | None
-    source_line: str | None = Field(None, description="The text of that line.")
-    runs: list[dict[str, Any]] | None = Field(None, description="With task_failed: each run of the graph.")
 
 
 def refusal(error: IcewakeError, status: int | None = None, headers: Mapping[str, str] | None = None) -> Response:
     status = status or next((_STATUSES[cls] for cls in type(error).__mro__ if cls in _STATUSES), 500)
-    fault = Fault(
-        code=error.code,
-        message=_encodable(error.message),
-        line=error.line,
-        column=error.column,
-        source_line=error.source_line and _encodable(error.source_line),
-        runs=error.runs if isinstance(error, TaskFailedError) else None,
-    )
-    headers = {**_HEADERS.get(status, {}), **(headers or {})}
-    return Response(fault.model_dump_json(exclude_defaults=True), status, headers, "application/json")
+    if isinstance(error, errors.UnauthenticatedError):
+        headers = {"WWW-Authenticate": "Bearer"}
+    elif isinstance(error, TooManyRequestsError | errors.UnavailableError):
+        headers = {"Retry-After": "1"}
+    return Response(Fault.of(error).as_json(), status, headers, "application/json")
 
 
 def internal(error: Exception) -> Response:
@@ -93,7 +83,3 @@ def _problem(problem: Mapping[str, Any]) -> str:
         return f"The body is not JSON: {problem['ctx']['error']}, at character {path[0]}."
     subject = f"{'.'.join(map(str, path))[:100]} in the {where}" if path else f"the {where}"
     return f"Cannot use {subject}: {problem['msg'][0].lower()}{problem['msg'][1:].rstrip('.')}."
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from icewake_shared.errors import QuotaError
+from prometheus_client import Gauge
 
 T = TypeVar("T")
 
-MAX_WAITING = 256  # of one tenant
+SLOTS = Gauge("icewake_api_query_slots", "Requests that may run at one time")
+RUNNING = Gauge("icewake_api_queries_running", "Requests that hold a slot")
+WAITING = Gauge("icewake_api_queries_waiting", "Requests that wait for a slot")
 
 
 class Pool:
@@ -21,21 +23,13 @@ class Pool:
         self._threads = ThreadPoolExecutor(slots, thread_name_prefix="icewake-query")
         self._held: Counter[str] = Counter()
         self._queues: dict[str, deque[asyncio.Future[None]]] = {}  # the one served last is at the end
-
-    @property
-    def running(self) -> int:
-        return self._held.total()
-
-    @property
-    def waiting(self) -> int:
-        return sum(map(len, list(self._queues.values())))
+        self.running = self.waiting = 0
+        SLOTS.set(slots)
 
     def enqueue(self, tenant: str) -> asyncio.Future[None]:
         """The turn is done once the tenant holds a slot for it. Whatever comes of it, `leave` must follow."""
-        queue = self._queues.setdefault(tenant, deque())
-        if len(queue) >= MAX_WAITING:
-            raise QuotaError(f"{MAX_WAITING} requests of this tenant are waiting already. Send fewer at a time.")
-        queue.append(turn := asyncio.get_running_loop().create_future())
+        turn = asyncio.get_running_loop().create_future()
+        self._queues.setdefault(tenant, deque()).append(turn)
         self._hand_out()
         return turn
 
@@ -54,12 +48,15 @@ class Pool:
 
     def _hand_out(self) -> None:
         self._queues = {tenant: queue for tenant, queue in self._queues.items() if queue}
-        while self._queues and (free := self._slots - self.running):
+        while self._queues and (free := self._slots - self._held.total()):
             tenant = min(self._queues, key=self._held.__getitem__)
             if free == 1 and self._held[tenant]:
-                return
+                break
             queue = self._queues.pop(tenant)
             queue.popleft().set_result(None)
             self._held[tenant] += 1
             if queue:
                 self._queues[tenant] = queue
+        self.running, self.waiting = self._held.total(), sum(map(len, self._queues.values()))
+        RUNNING.set(self.running)
+        WAITING.set(self.waiting)

@@ -1,14 +1,21 @@
-"""What all the requests to one process share."""
+"""What all the requests to one process share. But for `drain` and `close`, it is used on the event loop alone."""
 
 import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from icewake.api.pool import Pool
 from icewake.scheduler.fleet import Fleet
+from icewake_shared import metrics
 from icewake_shared.errors import QuotaError
 from icewake_shared.model.tenant import Tenant
 from icewake_workers.runtime import Runtimes
 
 DRAIN_SECONDS = 20
+MAX_REQUESTS = 256  # of one tenant at one time, which bounds its queue
+MAX_BODIES_BYTES = 128 * 10**6  # of those together
 _HALT_SECONDS = 5
 
 
@@ -18,9 +25,12 @@ class Service:
         self.fleet = fleet
         self.settings = runtimes.settings
         self.pool = Pool(self.settings.query_slots)
-        self.requests = 0  # let in, and not yet answered in full
+        # Replies are sent with no slot held, so that a slow reader keeps nobody waiting.
+        self.encoders = ThreadPoolExecutor(4, thread_name_prefix="icewake-reply")
         self.halt_at: float | None = None  # set once the process is stopping
-        self._allowances: dict[str, tuple[float, float]] = {}  # by tenant: the requests left, and when
+        self._requests: Counter[str] = Counter()
+        self._bytes: Counter[str] = Counter()
+        self._allowances: dict[str, tuple[float, float]] = {}  # the requests that a tenant has left, and when
 
     @property
     def is_draining(self) -> bool:
@@ -33,19 +43,47 @@ class Service:
     def close(self) -> None:
         """Wait for the requests under way to be answered."""
         self.drain()
-        while self.requests and time.monotonic() < (self.halt_at or 0) + _HALT_SECONDS:
+        while any(self._requests.copy().values()) and time.monotonic() < (self.halt_at or 0) + _HALT_SECONDS:
             time.sleep(0.02)
         self.pool.close()
+        self.encoders.shutdown(wait=False)
 
-    def count_request(self, tenant: Tenant) -> None:
+    @contextmanager
+    def admitting(self, tenant: Tenant) -> Iterator[Callable[[int], None]]:
+        """Count a request until it is answered. What this gives is to be told of each part of its body."""
+        name, charged = tenant.name, 0
+
+        def charge(size: int) -> None:
+            nonlocal charged
+            if self._bytes[name] + size > MAX_BODIES_BYTES:
+                raise _refused(name, f"has {MAX_BODIES_BYTES // 10**6} MB of requests under way. Send fewer at a time")
+            self._bytes[name] += size
+            charged += size
+
+        if self._requests[name] >= MAX_REQUESTS:
+            raise _refused(name, f"has {MAX_REQUESTS} requests under way. Send fewer at a time")
+        if tenant.quotas.requests is not None:
+            self._spend(name, tenant.quotas.requests)
+        self._requests[name] += 1
+        try:
+            yield charge
+        finally:
+            self._requests[name] -= 1
+            self._bytes[name] -= charged
+
+    def _spend(self, tenant: str, rate: int) -> None:
         """A token bucket that holds one second's worth."""
-        if (rate := tenant.quotas.requests) is None:
-            return
         now = time.monotonic()
-        left, then = self._allowances.get(tenant.name, (rate, now))
-        left = min(rate, left + (now - then) * rate)
-        if left < 1:
-            raise QuotaError(
-                f"Tenant {tenant.name} may make {rate:,} request(s) a second. Slow down, or ask the operator for more."
-            )
-        self._allowances[tenant.name] = (left - 1, now)
+        left, then = self._allowances.get(tenant, (rate, now))
+        if (left := min(rate, left + (now - then) * rate)) < 1:
+            raise _refused(tenant, f"may make {rate:,} request(s) a second. Slow down, or ask the operator for more")
+        self._allowances[tenant] = (left - 1, now)
+
+
+class TooManyRequestsError(QuotaError):
+    """Unlike other quotas, this one passes by itself."""
+
+
+def _refused(tenant: str, reason: str) -> TooManyRequestsError:
+    metrics.QUOTA_REFUSALS.labels(tenant, "requests").inc()
+    return TooManyRequestsError(f"Tenant {tenant} {reason}.")

@@ -1,26 +1,27 @@
-"""One request of one token's holder, and the way to do work for it."""
+"""One request of one token's holder, and the ways to do work for it."""
 
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, Request
+from fastapi import Depends, Header, Request
 from fastapi.security import HTTPBearer
 
-from icewake.activity import Activity
+from icewake.activity import CancelledError
+from icewake.api import repeats
 from icewake.api.service import Service
-from icewake.remote.errors import UnavailableError
+from icewake.api.steps import Step, steps_of
+from icewake.remote.answers import Answer
 from icewake.result import Result
-from icewake.session import last
-from icewake_shared.errors import ConflictError, IcewakeError, TimeLimitError
+from icewake_shared import logs
+from icewake_shared.errors import IcewakeError, SqlError, TimeLimitError, UnavailableError
 from icewake_shared.model.access import Caller
 from icewake_shared.model.tenant import Token
-from icewake_shared.syntax.parser import parse_script
-from icewake_workers.context import PUBLIC, Context, Schema
+from icewake_shared.syntax.parser import parse_name
+from icewake_workers.context import PUBLIC, Context
 from icewake_workers.runtime import Runtime
-from icewake_workers.statements.dispatch import execute
 
 T = TypeVar("T")
 
@@ -32,34 +33,61 @@ class Visit:
         self.service = service
         self.token = token
         self.runtime = runtime
+        self.request = request
         self.body = body
-        self._request = request
         self._deadline = time.monotonic() + service.settings.query_seconds
         self._reason: IcewakeError | None = None
-        self._context: Context | None = None
+        self._context: Context | None = None  # the one that a halt must reach
 
     async def run(self, work: Callable[[Context], T]) -> T:
-        """Do the work on a thread of the pool, with the caller's rights."""
-        return await self._in_a_slot(lambda: work(self.context()))
+        """For work that may be done twice, as it heeds no Idempotency-Key."""
+        return await self._in_a_slot(lambda: work(self._next_context(None)))
 
-    async def sql(self, script: str, params: Sequence[object] = ()) -> Result:
-        return await self._in_a_slot(lambda: last(self._each(script, params)))
+    async def sql(self, statement: str, params: Sequence[object] = ()) -> Result:
+        return (await self.answer(statement, params)).result
 
-    def context(self, schema: Schema = PUBLIC) -> Context:
-        """For the next statement of work that is in the pool. It is the one that a halt reaches."""
+    async def answer(self, statement: str, params: Sequence[object] = ()) -> Answer:
+        """Run one statement that a route has written, in which a line and a column would mean nothing."""
+
+        def plan() -> list[Step]:
+            if len(steps := self.steps_of(statement, params)) > 1:
+                raise SqlError("This takes one statement. Put several between BEGIN and END.")
+            return steps
+
+        try:
+            return await self.carry_out(plan)
+        except IcewakeError as error:
+            error.line = error.column = error.source_line = None
+            raise
+
+    def steps_of(self, script: str, params: Sequence[object]) -> list[Step]:
+        return steps_of(script, params, self.service.fleet.scheduler(self.runtime))
+
+    async def carry_out(self, plan: Callable[[], list[Step]], schema: str | None = None) -> Answer:
+        """Once, however often it is sent with one Idempotency-Key. So a route calls this once at most."""
+        plan, key = cache(plan), self._key()
+        patience = time.monotonic() + 2 * self.service.settings.lease_seconds
+        while True:
+            try:
+                return await self._in_a_slot(lambda: repeats.carry_out(plan(), schema, self._next_context, key))
+            except repeats.UnderWayError as error:
+                if (reason := await self._reason_to_halt()) or time.monotonic() > patience:
+                    raise reason or error from None
+                await asyncio.sleep(_WATCH_SECONDS)
+
+    def _key(self) -> repeats.Key | None:
+        request = self.request
+        if request.method == "GET" or (text := request.headers.get("Idempotency-Key")) is None:
+            return None
+        route = request.method, request.scope["path"], request.scope["query_string"].decode("latin-1")
+        return repeats.Key.of(text, self.token.role, route, self.body)
+
+    def _next_context(self, schema: str | None) -> Context:
         if self._reason:
             raise self._reason
-        self._context = Context(self.runtime, schema, caller=Caller.holding(self.token))
+        parts = PUBLIC if schema is None else parse_name(schema).parts
+        self._context = Context(self.runtime, parts, caller=Caller.holding(self.token))
         return self._context
-
-    def _each(self, script: str, params: Sequence[object]) -> Any:
-        schema = PUBLIC
-        for located in parse_script(script, params):
-            context = self.context(schema)
-            activity = Activity(context, self.service.fleet.scheduler(self.runtime).drive, located, script)
-            context.drive = activity.drive
-            yield Result(execute(context, located, script), context, is_query=activity.only_reads)
-            schema = context.schema
 
     async def _in_a_slot(self, work: Callable[[], T]) -> T:
         pool, tenant = self.service.pool, self.token.tenant
@@ -72,7 +100,7 @@ class Visit:
         except BaseException:
             leave()
             raise
-        outcome = pool.start(work)
+        outcome = pool.start(logs.about(tenant=tenant)(work))
         outcome.add_done_callback(lambda _: leave())
         while not await _is_done(outcome):
             self._reason = self._reason or await self._reason_to_halt()
@@ -84,10 +112,12 @@ class Visit:
         now, halt_at = time.monotonic(), self.service.halt_at
         if now > self._deadline:
             seconds = self.service.settings.query_seconds
-            return TimeLimitError(f"The request was halted at the server's limit of {seconds:g} seconds. Use a task.")
+            return TimeLimitError(
+                f"The request was halted at the server's limit of {seconds:g} seconds. Run longer work as a task."
+            )
         if halt_at is not None and now > halt_at:
             return UnavailableError("The request was halted, because this server is stopping. Try again.")
-        return ConflictError("The statement was cancelled.") if await self._request.is_disconnected() else None
+        return CancelledError() if await self.request.is_disconnected() else None
 
 
 async def _is_done(future: asyncio.Future[Any]) -> bool:
@@ -97,12 +127,20 @@ async def _is_done(future: asyncio.Future[Any]) -> bool:
 
 
 _BEARER = HTTPBearer(auto_error=False, scheme_name="bearer", description="From `icewake token create`.")
+_KEY = Header(alias="Idempotency-Key", description="With one, the request can be repeated, and takes effect once.")
 
 
 async def _visit(request: Request, _: Annotated[object, Depends(_BEARER)]) -> Visit:
-    """The door has checked the token. The scheme is named here for OpenAPI."""
+    """The door has checked the token. It is named here for OpenAPI, as the key is below."""
     visit: Visit = request.scope["visit"]
     return visit
 
 
 Visiting = Annotated[Visit, Depends(_visit)]
+
+
+async def _change(visit: Visiting, _: Annotated[str | None, _KEY] = None) -> Visit:
+    return visit
+
+
+Changing = Annotated[Visit, Depends(_change)]

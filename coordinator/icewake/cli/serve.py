@@ -15,6 +15,7 @@ from icewake.monitoring.surveyor import surveying
 from icewake.scheduler.fleet import Fleet
 from icewake_shared.settings import Settings
 from icewake_shared.state import tokens
+from icewake_shared.state.redis_facts import warn_if_unsafe
 from icewake_workers.runtime import Runtimes
 
 log = logging.getLogger(__name__)
@@ -38,14 +39,15 @@ def run_coordinator(
     settings: Settings, host: str, ports: Sequence[int], metrics_port: int | None, has_api: bool, has_scheduler: bool
 ) -> None:
     stop = stop_on_signals()
+    warn_if_unsafe(settings)
     with closing(Runtimes(settings)) as runtimes, closing(Fleet(runtimes)) as fleet, ExitStack() as stack:
         stack.enter_context(surveying(runtimes))
         service = Service(runtimes, fleet)
-        url = metrics_url = stack.enter_context(
-            serving(create_app(service, has_api, metrics_port is None), host, ports)
-        )
+        app = create_app(service, has_api=has_api, has_scheduler=has_scheduler, has_metrics=metrics_port is None)
+        url = metrics_url = stack.enter_context(serving(app, host, ports))
         if metrics_port is not None:
-            metrics_url = stack.enter_context(serving(create_app(service, has_api=False), host, [metrics_port]))
+            app = create_app(service, has_api=False, has_scheduler=has_scheduler)
+            metrics_url = stack.enter_context(serving(app, host, [metrics_port]))
         stack.callback(service.close)  # first, so that /readyz says why while requests end
         if has_api and (token := tokens.issue_first(runtimes.state)):
             # Not logged: it is shown this once, and a log is kept.

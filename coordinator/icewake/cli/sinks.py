@@ -1,14 +1,15 @@
 """`icewake sink ...`. Each command is one statement of SQL."""
 
+from typing import Any
+
 from icewake.cli import render
-from icewake.session import Session
-from icewake_shared.settings import Settings
+from icewake.session import connect
 
 _BRIEF = ("name", "kind", "target", "state", "delivered", "pending_snapshots", "lag_seconds", "problem")
 
 
-def show_sinks(settings: Settings, style: str) -> None:
-    with Session(settings) as session:
+def show_sinks(flags: dict[str, Any], style: str) -> None:
+    with connect(**flags) as session:
         result = session.sql("SHOW SINKS")
         if style != "table":
             render.show(result, style)
@@ -18,6 +19,6 @@ def show_sinks(settings: Settings, style: str) -> None:
             print("There is no sink. Make one with SELECT icewake.sink_add(...).")
 
 
-def call(settings: Settings, function: str, *arguments: str | None) -> None:
-    with Session(settings) as session:
+def call(flags: dict[str, Any], function: str, *arguments: str | None) -> None:
+    with connect(**flags) as session:
         render.show(session.sql(f"SELECT icewake.{function}({', '.join('?' * len(arguments))})", arguments), "table")

@@ -1,1 +1,1 @@
-"""A session with a server, over its HTTP API."""
+"""A session with a server. The server shares the modules that say how faults, parameters and answers travel."""

@@ -24,12 +24,13 @@ class Request(IdentifiedRecord):
 
     digest: str  # of the route and the body
     expires_at: float
-    holder: str | None = None  # one that has lost its lease was cut short
+    holder: str | None = None
     lease_until: float = 0
     ordinal: int = 0  # the statements before it are done
     schema_name: str | None = None  # as those left it
     effect: Effect | None = None
     claim_id: str | None = None  # until it is resolved, the effect may not have happened
+    begun: bool = False  # of a statement whose effect cannot be noted
     reply: str | None = None
     fault: str | None = None
 

@@ -35,6 +35,9 @@ class Hold:
             raise OutcomeUnknownError("A repeat of this request has taken over from it. Send it again for the answer.")
         tx.put(request.replace(**changes))
 
+    def record(self, **changes: object) -> None:
+        self._state.transact(lambda tx: self.note(tx, **changes))
+
     def conclude(self, work: Callable[[Transaction], T]) -> T:
         """Make the statement's change to the state, unless an earlier attempt has."""
         if self.earlier.effect:
@@ -54,36 +57,29 @@ class Hold:
 
     def refresh(self) -> None:
         """Once an earlier attempt's claim is resolved."""
-        if request := self._state.get(Request, self.earlier.id):
-            self.earlier = request.replace(holder=self.earlier.holder)
+        self.earlier = self._state.get(Request, self.earlier.id) or self.earlier
+
+    def has_effect(self) -> bool:
+        return bool((request := self._state.get(Request, self.earlier.id)) and request.effect)
 
     def go_on(self, schema_name: str) -> None:
         """To the next statement."""
-        fresh = dict.fromkeys(("effect", "claim_id")) | {
-            "ordinal": self.earlier.ordinal + 1,
-            "schema_name": schema_name,
-        }
-        self._state.transact(lambda tx: self.note(tx, **fresh))
-        self.earlier = self.earlier.replace(holder=None, **fresh)
+        fresh: dict[str, object] = {"effect": None, "claim_id": None, "begun": False}
+        fresh |= {"ordinal": self.earlier.ordinal + 1, "schema_name": schema_name}
+        self.record(**fresh)
+        self.earlier = self.earlier.replace(**fresh)
 
     def renew(self) -> bool:
         return self._change(lambda request: request.replace(lease_until=time.time() + self._lease_seconds))
 
-    def finish(self, *, reply: str | None = None, fault: str | None = None) -> None:
-        self._change(lambda request: request.replace(holder=None, lease_until=0, reply=reply, fault=fault))
+    def leave(self) -> None:
+        """If the request has done nothing at all, its key is free again."""
 
-    def lapse(self) -> None:
-        """Leave it as a crash would, but with no lease to wait for."""
-        self._change(lambda request: request.replace(lease_until=0))
-
-    def release(self) -> None:
-        """The statement has done nothing that is not noted. If the request has done nothing at all, its key is free."""
-
-        def released(request: Request) -> Request | None:
-            is_blank = not (request.ordinal or request.effect or request.reply or request.fault)
+        def left(request: Request) -> Request | None:
+            is_blank = not (request.ordinal or request.effect or request.begun or request.reply or request.fault)
             return None if is_blank else request.replace(holder=None, lease_until=0)
 
-        self._change(released)
+        self._change(left)
 
     def _held(self, tx: Transaction) -> Request | None:
         request = tx.get(Request, self.earlier.id)

@@ -15,6 +15,9 @@ receipt is there, settle. If not, fence the holder by committing an empty snapsh
 then release the claim. The holder's commit asserts an older head, so it fails; and the holder checks its claim
 after each reload, so it does not try again. Leases decide when recovery starts, and nothing else.
 
+A request that may be repeated notes its effect in the transaction of step 4, and is claimed even if it reads no stream.
+So a repeat, which recovers that claim first, knows whether the commit landed.
+
 A missing receipt does not prove that a commit failed, because a later consumer may have overwritten it. Staged files
 are deleted only when their commit can no longer land, and provably did not.
 """

@@ -1,20 +1,29 @@
 """The protocol's changes to the state store. Each is one transaction, however many streams it concerns."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from icewake_shared import metrics
 from icewake_shared.errors import ConflictError
 from icewake_shared.model.claim import Claim, Move, Step
 from icewake_shared.model.run import Run
 from icewake_shared.model.stream import Consumable, Order, Position
 from icewake_shared.names import ObjectName
-from icewake_shared.state import runs
+from icewake_shared.state import requests, runs
 from icewake_shared.state.records import State, Transaction
 from icewake_workers.consume import receipts
 from icewake_workers.lake.table import LakeTable
 
 C = TypeVar("C", bound=Consumable)
+
+# What else a transaction is to record.
+Note = Callable[[Transaction], None]
+
+
+def lost_race(state: State, message: str) -> ConflictError:
+    metrics.CONFLICTS.labels(state.tenant, "stream").inc()
+    return ConflictError(message)
 
 
 def require_unchanged(tx: Transaction, cls: type[C], name: ObjectName, stream_id: str, order: Order) -> C:
@@ -25,11 +34,16 @@ def require_unchanged(tx: Transaction, cls: type[C], name: ObjectName, stream_id
             f"{cls.kind.title()} {name} was dropped or replaced while it was being read. Nothing changed."
         )
     if stream.claim_id or stream.order != order:
-        raise ConflictError(
+        raise lost_race(
+            tx.state,
             f"Another statement consumed {cls.kind} {name} while this one was reading it, so this one changed "
-            "nothing. Run it again to take the next batch."
+            "nothing. Run it again to take the next batch.",
         )
     return stream
+
+
+def moved_past(state: State, stream: ObjectName) -> ConflictError:
+    return lost_race(state, f"Stream {stream} has moved past this batch, which held no change. Run it again.")
 
 
 def _unchanged(tx: Transaction, move: Move) -> Consumable:
@@ -39,7 +53,7 @@ def _unchanged(tx: Transaction, move: Move) -> Consumable:
         moved = not mark.initial and mark.snapshot_id not in (move.start, end.snapshot_id)
         if moved and mark.sequence_number >= end.sequence_number:
             # Going back could land on a snapshot that has expired since.
-            raise ConflictError(f"Stream {move.stream} has moved past this batch, which held no change. Run it again.")
+            raise moved_past(tx.state, move.stream)
     return stream
 
 
@@ -53,16 +67,18 @@ def forget(tx: Transaction, cls: type[Consumable], name: ObjectName) -> None:
             _resolve(tx, claim, applied=False)
 
 
-def advance(state: State, moves: Sequence[Move], step: Step | None, rows: int = 0) -> None:
+def advance(state: State, moves: Sequence[Move], step: Step | None, rows: int = 0, note: Note | None = None) -> None:
     """Consume with nothing to commit: one compare-and-swap."""
 
     def work(tx: Transaction) -> None:
+        if note:
+            note(tx)
         for move in moves:
             tx.put(_unchanged(tx, move).replace(watermark=move.end, order=move.order))
         if step:
             runs.mark_done(tx, step, moves, rows)
 
-    if moves or step:
+    if moves or step or note:
         state.transact(work)
 
 
@@ -84,8 +100,10 @@ def catch_up(state: State, streams: Sequence[Consumable], target: LakeTable) -> 
     return bool(behind)
 
 
-def place(state: State, claim: Claim) -> None:
+def place(state: State, claim: Claim, note: Note | None = None) -> None:
     def work(tx: Transaction) -> None:
+        if note:
+            note(tx)
         for move in claim.moves:
             tx.put(_unchanged(tx, move).replace(claim_id=claim.id))
         if claim.step:
@@ -135,6 +153,8 @@ def _resolve(tx: Transaction, claim: Claim, applied: bool) -> None:
         if stream and stream.claim_id == claim.id:
             stream = stream.replace(claim_id=None)
             tx.put(stream.replace(watermark=move.end, order=move.order) if applied else stream)
+    if claim.request:
+        requests.resolve_claim(tx, claim.request, claim.id, applied)
     if claim.step and (run := tx.get(Run, claim.step.run_id)) and run.claim_id == claim.id:
         run = run.replace(claim_id=None)
         tx.put(runs.after_step(run, claim.step, claim.moves, claim.rows) if applied else run)

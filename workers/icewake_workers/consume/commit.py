@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from icewake_shared import metrics
 from icewake_shared.errors import ConflictError, IcewakeError, OutcomeUnknownError
 from icewake_shared.model.claim import Claim
 from icewake_shared.state.leases import keep_alive
@@ -44,13 +45,13 @@ class Staged:
 
 
 class Commit:
-    """`claim` is in the store only if it names a stream or a run. Either way its id marks the snapshot."""
+    """`claim` is in the store only if it names a stream, a run or a request. Either way its id marks the snapshot."""
 
     def __init__(self, context: Context, claim: Claim, base: LakeTable, staged: Staged, files: Sequence[str]) -> None:
         self._context = context
         self._state = context.state
         self._claim = claim
-        self._claimed = bool(claim.moves or claim.step)
+        self._claimed = claim.is_stored
         self._base = base
         self._staged = staged
         self._files = files
@@ -110,6 +111,8 @@ class Commit:
             table, self._staged.change, self._authorship() | proof, proof, removals, self._renewing()
         )
         self._attempts.append(attempt)
+        if attempt.verdict is Verdict.CONFLICT:
+            metrics.CONFLICTS.labels(self._state.tenant, "table").inc()
         if attempt.verdict is Verdict.UNKNOWN:
             self._unanswered.append(table.head)
         return attempt
@@ -126,8 +129,9 @@ class Commit:
 
     def _authorship(self) -> dict[str, str]:
         summary = {receipts.COMMIT_ID: self._claim.id, "engine-name": "icewake", "icewake.tenant": self._state.tenant}
+        caller = self._context.caller
         with suppress(KeyError, OSError):  # a container's user may have no name
-            summary["icewake.user"] = getpass.getuser()
+            summary["icewake.user"] = caller.name if caller.role else getpass.getuser()
         if step := self._claim.step:
             summary |= {"icewake.task": str(step.task), "icewake.run-id": step.run_id}
         return summary

@@ -1,30 +1,40 @@
 """Steps 1 to 4, for every statement that writes to a table or consumes a stream."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from types import MappingProxyType
 from typing import Protocol
 
-from icewake_shared.errors import ConflictError
+from icewake_shared.errors import ConflictError, StaleStreamError
+from icewake_shared.model.access import Privilege
 from icewake_shared.model.claim import Claim, Move
 from icewake_shared.model.record import new_id
+from icewake_shared.model.request import Effect
+from icewake_shared.model.stream import Order, Stream
 from icewake_shared.names import ObjectName
+from icewake_shared.state.records import Transaction
 from icewake_workers.consume import claims, receipts, recovery
 from icewake_workers.consume.commit import Commit, RunAnew, Staged
 from icewake_workers.context import Context
+from icewake_workers.delta.changes import Changes
 from icewake_workers.lake.table import LakeTable
 from icewake_workers.lake.writer import check_writable
 from icewake_workers.streams import pins
 from icewake_workers.streams.pending import Batch, next_batch
+from icewake_workers.streams.source import load_source
 
 MAX_RUNS = 30
 _FILES_IN_A_CLAIM = 1000
+_NO_COUNTS: Mapping[str, int] = MappingProxyType({})
 
 
 class Write(Protocol):
     """A statement, as the protocol sees it. Each method may be called again when the statement is run anew."""
 
     streams: Sequence[ObjectName]
+    counts: Mapping[str, int] = _NO_COUNTS  # what it answers with, once it has run
 
     def load_target(self) -> LakeTable: ...
 
@@ -65,7 +75,7 @@ def _run_once(context: Context, statement: Write, target: LakeTable, batches: Se
         if claims.catch_up(context.state, [poll.feed for poll in context.polls.values()], target):
             raise RunAnew
         if staged.is_empty(target):
-            advance(context, batches, staged.rows)
+            advance(context, batches, staged.rows, statement.counts)
             return
         target = statement.establish(target)
         claim = Claim(
@@ -76,11 +86,12 @@ def _run_once(context: Context, statement: Write, target: LakeTable, batches: Se
             files=tuple(files[:_FILES_IN_A_CLAIM]),
             moves=_pinned_moves(context, batches),
             step=context.step,
+            request=context.request.earlier.id if context.request else None,
             rows=staged.rows,
             lease_until=time.time() + context.settings.lease_seconds,
         )
-        if claim.moves or claim.step:
-            claims.place(context.state, claim)
+        if claim.is_stored:
+            claims.place(context.state, claim, _note(context, batches, statement.counts, claim.id))
     except BaseException:
         target.storage.discard(files)
         raise
@@ -89,21 +100,73 @@ def _run_once(context: Context, statement: Write, target: LakeTable, batches: Se
         pins.tidy(context, batch.stream)
 
 
-def advance(context: Context, batches: Sequence[Batch], rows: int = 0) -> None:
+def advance(context: Context, batches: Sequence[Batch], rows: int = 0, counts: Mapping[str, int] = _NO_COUNTS) -> None:
     """Consume batches, and the pages that the statement has polled, where they go to no table."""
+    if context.request and context.request.earlier.effect:
+        return  # they are read again, for a repeat
+    note = _note(context, batches, counts)
     # Raising an idle stream's order would only make a rival who has real rows lose the race.
     batches = [batch for batch in batches if not batch.is_idle]
-    claims.advance(context.state, _pinned_moves(context, batches), context.step, rows)
+    claims.advance(context.state, _pinned_moves(context, batches), context.step, rows, note)
     for batch in batches:
         pins.tidy(context, batch.stream)
 
 
 @contextmanager
 def consuming(context: Context, name: ObjectName) -> Iterator[Batch]:
-    """The stream's next batch, which is consumed if the block ends cleanly."""
-    batch = next_batch(context, recovery.read_stream(context.runtime, name))
+    """The stream's next batch, which is consumed if the block ends cleanly. A repeated request gets the same again."""
+    effect = context.request.earlier.effect if context.request else None
+    batch = _taken_before(context, *effect.batches[0]) if effect else offer(context, name)
     yield batch
     advance(context, [batch])
+
+
+def offer(context: Context, name: ObjectName) -> Batch:
+    batch = next_batch(context, recovery.read_stream(context.runtime, name))
+    context.rights.require(Privilege.CONSUME, batch.changes.table.name)
+    return batch
+
+
+def accept(context: Context, name: ObjectName, stream_id: str, order: Order, end: int | None) -> None:
+    """Consume a batch that was offered earlier, perhaps by another process."""
+    recovery.read_stream(context.runtime, name)
+    stream = claims.require_unchanged(Transaction(context.state), Stream, name, stream_id, order)
+    table = _consumable_source(context, stream)
+    if end is not None and end not in table.snapshots:
+        raise ConflictError(f"The last snapshot of this batch of stream {name} has expired. Take the batch again.")
+    # A batch ends behind its watermark only where the table has been rolled back.
+    if end != table.head and table.position(end).sequence_number < stream.watermark.sequence_number:
+        raise claims.moved_past(context.state, name)
+    advance(context, [Batch(stream, Changes(table, stream.watermark, end))])
+
+
+def _consumable_source(context: Context, stream: Stream) -> LakeTable:
+    table = load_source(context, stream)
+    context.rights.require(Privilege.CONSUME, table.name)
+    return table
+
+
+def _taken_before(context: Context, stream: Stream, end: int | None) -> Batch:
+    table, key_ids = _consumable_source(context, stream), tuple(column.field_id for column in stream.key_columns)
+    with suppress(StaleStreamError):
+        if end is None or end in table.snapshots:
+            batch = Batch(stream, Changes.checked(table, stream.watermark, end, key_ids, stream.append_only))
+            context.ranges[str(stream.name)] = batch.range
+            return batch
+    raise StaleStreamError(
+        f"The batch of stream {stream.name} that this request took cannot be read again, as its snapshots have "
+        f"expired. Reload with CREATE OR REPLACE STREAM {stream.name} ON TABLE {table.name} SHOW_INITIAL_ROWS = TRUE."
+    )
+
+
+def _note(
+    context: Context, batches: Sequence[Batch], counts: Mapping[str, int], claim_id: str | None = None
+) -> claims.Note | None:
+    if context.request is None:
+        return None
+    taken = tuple((batch.stream, batch.changes.end) for batch in batches)
+    effect = Effect(batches=taken, pages=tuple(context.polls.values()), counts=dict(counts))
+    return partial(context.request.note, effect=effect, claim_id=claim_id)
 
 
 def _pinned_moves(context: Context, batches: Sequence[Batch]) -> tuple[Move, ...]:

@@ -16,6 +16,7 @@ Ledgers = dict[str, tuple[str, ...]]
 COMMIT_ID = "icewake.commit-id"
 _PREFIX = "icewake.receipt."
 _STEP_PREFIX = f"{_PREFIX}run."
+_REQUEST_PREFIX = f"{_PREFIX}request."
 COPY_LEDGER = f"{_PREFIX}copy"
 PIPE_LEDGER = f"{_PREFIX}pipes"
 # The run behind a receipt may be unknown because the store lost it, or because it is another installation's.
@@ -36,6 +37,8 @@ def for_claim(claim: Claim, ledgers: Ledgers) -> dict[str, str]:
     receipts |= {key: base.replace(ledger=parts) for key, parts in ledgers.items() if parts}
     if claim.step:
         receipts[step_key(claim.step)] = base
+    if claim.request:
+        receipts[_REQUEST_PREFIX + claim.id] = base
     return {key: receipt.model_dump_json(exclude_none=True) for key, receipt in receipts.items()}
 
 
@@ -66,11 +69,13 @@ def has_landed(table: LakeTable, commit_id: str) -> bool:
 
 
 def spent(state: State, table: LakeTable) -> list[str]:
-    """The receipts of runs that will never be tried again."""
+    """The receipts of runs that will never be tried again, and of requests whose claims are resolved."""
     keys = []
     for key in table.metadata.properties:
         if key.startswith(_STEP_PREFIX) and (receipt := read(table, key)):
             run = state.get(Run, key.split(".")[-2])
             if run.state.final if run else receipt.written_at < time.time() - _UNKNOWN_RUN_SECONDS:
                 keys.append(key)
+        elif key.startswith(_REQUEST_PREFIX) and state.get(Claim, key.removeprefix(_REQUEST_PREFIX)) is None:
+            keys.append(key)
     return keys

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from icewake_shared import metrics
 from icewake_shared.errors import (
-    ConflictError,
     NotFoundError,
     OutcomeUnknownError,
     StreamInDoubtError,
@@ -130,10 +129,11 @@ def read_unclaimed(runtime: Runtime, cls: type[claims.C], name: ObjectName) -> c
         elif time.monotonic() < deadline:
             time.sleep(random.uniform(0.005, 0.03))
         else:
-            raise ConflictError(
+            raise claims.lost_race(
+                runtime.state,
                 f"Another statement is committing a batch of {cls.kind} {name}"
                 f"{f' to {claim.target}' if claim else ''}. Try again;"
-                f" if it has died, its claim runs out within {runtime.settings.lease_seconds:g} s."
+                f" if it has died, its claim runs out within {runtime.settings.lease_seconds:g} s.",
             )
 
 

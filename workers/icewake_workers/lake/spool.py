@@ -49,6 +49,14 @@ class Spool:
             assert self._file
             yield from pa.ipc.open_stream(os.pread(self._file.fileno(), length, offset))
 
+    def evict(self, memory: int) -> None:
+        """Keep no more than this in memory. No reader may be under way."""
+        if sum(batch.nbytes for batch in self._held) > memory:
+            later, self._extents = self._extents, []
+            for batch in self._held:
+                self._spill(batch)
+            self._held, self._extents = [], self._extents + later
+
     def _spill(self, batch: pa.RecordBatch) -> None:
         with temp_space():
             if self._file is None:

@@ -8,10 +8,9 @@ import prometheus_client
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
-from icewake.api.faults import Fault
 from icewake.api.service import Service
-from icewake.remote.errors import UnavailableError
-from icewake_shared.errors import IcewakeError
+from icewake.remote.faults import Fault
+from icewake_shared.errors import IcewakeError, UnavailableError
 
 _STORE_SECONDS = 2
 
@@ -20,13 +19,15 @@ class Health(BaseModel):
     status: Literal["ok"] = "ok"
 
 
-def for_probes(service: Service) -> APIRouter:
+def for_probes(service: Service, has_scheduler: bool) -> APIRouter:
     router = APIRouter(tags=["Health"])
     prober = ThreadPoolExecutor(1, thread_name_prefix="icewake-ready")  # a store that hangs takes no more than that
 
-    @router.get("/healthz")
+    @router.get("/healthz", responses={503: {"model": Fault}})
     async def alive() -> Health:
-        """The process answers."""
+        """The process answers, and its scheduler turns."""
+        if has_scheduler and not (service.fleet.is_alive or service.is_draining):
+            raise UnavailableError("The scheduler has stopped. Restart this process.")
         return Health()
 
     @router.get("/readyz", responses={503: {"model": Fault}})

@@ -1,44 +1,89 @@
-"""Running SQL."""
+"""Running SQL, and the routes that belong to no kind of object."""
 
-import json
-from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import APIRouter, Response
-from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, Field
 
-from icewake.api import json_rows
-from icewake.api.visit import Visiting
-from icewake.result import Result
+from icewake.api.replies import ROWS, SAFE_NUMBERS, rows_reply
+from icewake.api.resources import Body, Done, Named
+from icewake.api.steps import Step
+from icewake.api.visit import Changing, Visit, Visiting
+from icewake.remote import params
+from icewake.scheduler import hints
+from icewake_shared.model.access import Privilege
+from icewake_shared.syntax.parser import parse_name
+from icewake_workers.context import Context
 
-router = APIRouter(prefix="/v1", tags=["SQL"])
+router = APIRouter(prefix="/v1")
 
-
-class Script(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    sql: str
-    params: list[Any] | None = None
-    safe_numbers: bool = False
-
-
-@router.post("/sql")
-async def run_sql(visit: Visiting, script: Script) -> Response:
-    result = await visit.sql(script.sql, script.params or ())
-    return StreamingResponse(_as_json(result, script.safe_numbers), media_type="application/json")
+_WRITING = (Privilege.INSERT, Privilege.UPDATE, Privilege.DELETE, Privilege.MODIFY)
 
 
-def _as_json(result: Result, safe_numbers: bool) -> Iterator[bytes]:
-    head = {
-        "columns": result.columns,
-        "types": json_rows.type_names(result.schema),
-        "message": result.message,
-        "rows_affected": result.rows_affected,
-        "stats": result.stats,
-        "ranges": result.ranges,
-    }
-    yield json.dumps(head)[:-1].encode() + b', "rows": ['
-    for index, batch in enumerate(filter(len, result.to_reader())):
-        yield b"," * bool(index) + json_rows.rows_of(batch, safe_numbers)
-    yield b"]}"
+class Script(Body):
+    sql: str = Field(description="One statement, or several with semicolons between them.")
+    params: list[Any] | None = Field(None, description='A value for each ?. A date is {"$date": "2026-01-31"}.')
+
+    def steps(self, visit: Visit) -> list[Step]:
+        return visit.steps_of(self.sql, list(map(params.decode, self.params or ())))
+
+
+class Execution(Script):
+    current_schema: str | None = Field(None, alias="schema", description="The schema to start in, as in SQL.")
+    max_rows: int | None = Field(
+        None, ge=0, lt=2**63, description="Cuts the rows of a statement that consumes nothing."
+    )
+    safe_numbers: bool = Field(False, description=SAFE_NUMBERS)
+
+
+class Checked(BaseModel):
+    statements: int
+
+
+class Me(BaseModel):
+    tenant: str
+    role: str
+    token_id: str
+    name: str | None
+    expires_at: datetime | None
+
+
+@router.post("/sql", tags=["SQL"], **ROWS)
+async def run_sql(visit: Changing, script: Execution) -> Response:
+    """Parse the whole script, run it, and answer with its last statement's rows."""
+
+    def plan() -> list[Step]:
+        *steps, last = script.steps(visit)
+        return [*steps, replace(last, max_rows=script.max_rows)]
+
+    return await rows_reply(visit, await visit.carry_out(plan, script.current_schema), script.safe_numbers)
+
+
+@router.post("/sql/check", tags=["SQL"])
+async def check_sql(visit: Visiting, script: Script) -> Checked:
+    """Parse a script, and run none of it."""
+    return Checked(statements=await visit.run(lambda _: len(script.steps(visit))))
+
+
+@router.post("/tables/{name:sql}/committed", tags=["Tables"], status_code=202)
+async def note_commit(visit: Visiting, name: Named) -> Done:
+    """Say that another engine has committed to a table, so that triggers and sinks need not wait for a poll."""
+
+    def note(context: Context) -> Done:
+        table, _ = context.resolve_table(written := parse_name(name))
+        if not any(context.rights.allows(privilege, table) for privilege in _WRITING):
+            context.rights.require(Privilege.INSERT, table)
+        hints.note_commit(context.state, context.table(written).name)
+        return Done(message=f"The scheduler will look at {table}.")
+
+    return await visit.run(note)
+
+
+@router.get("/me", tags=["Tokens"])
+async def get_me(visit: Visiting) -> Me:
+    """Whom the token stands for."""
+    token = visit.token
+    expires_at = None if token.expires_at is None else datetime.fromtimestamp(token.expires_at, UTC)
+    return Me(tenant=token.tenant, role=token.role, token_id=token.id, name=token.name, expires_at=expires_at)

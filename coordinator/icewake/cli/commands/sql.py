@@ -7,9 +7,11 @@ import click
 
 from icewake.cli import STYLES
 from icewake.cli.commands.options import (
+    given_flags,
     given_settings,
     with_settings,
 )
+from icewake.cli.commands.remote import with_server
 
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
@@ -18,6 +20,7 @@ _INTERRUPTED = 130  # as shells report Ctrl-C
 @click.option("-q", "--query", help="The SQL to run.")
 @click.option("-f", "--file", type=click.File("rb"), help="A script to run.")
 @click.option("--format", "style", type=click.Choice(STYLES), default="table", show_default=True)
+@with_server
 @with_settings
 def sql(query: str | None, file: BinaryIO | None, style: str) -> None:
     """Run SQL from -q, -f or standard input. On a terminal, open a shell.
@@ -28,10 +31,10 @@ def sql(query: str | None, file: BinaryIO | None, style: str) -> None:
         raise click.UsageError("Give -q or -f, not both.")
     settings = given_settings()
     from icewake.cli import scripts
-    from icewake.session import Session
+    from icewake.session import connect
     from icewake_shared.text import from_argument
 
-    with Session(settings) as session:
+    with connect(**given_flags()) as session:
         if query is None and file is None and sys.stdin.isatty():
             from icewake.cli.shell.loop import Shell
 
@@ -52,12 +55,13 @@ def task() -> None:
 
 @task.command()
 @click.argument("name", required=False)
+@with_server
 @with_settings
 def graph(name: str | None) -> None:
     """Draw every task graph as a tree, or the graph that the task NAME is in."""
-    settings = given_settings()
+    given_settings()
     from icewake.cli.task_graph import show_graphs
-    from icewake.session import Session
+    from icewake.session import connect
 
-    with Session(settings) as session:
+    with connect(**given_flags()) as session:
         show_graphs(session, name)

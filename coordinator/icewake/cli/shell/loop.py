@@ -12,6 +12,7 @@ from rich.text import Text
 from icewake.cli import STYLES, render, scripts
 from icewake.cli.shell.editor import Editor, command_in
 from icewake.cli.shell.vocabulary import COMMANDS
+from icewake.remote.session import RemoteSession
 from icewake.session import Session
 from icewake_shared.errors import ConfigError
 from icewake_shared.syntax.tokens import is_blank
@@ -39,6 +40,9 @@ class Shell:
         self._aside = Console(stderr=True, highlight=False, soft_wrap=True)
 
     def run(self) -> None:
+        if isinstance(self._session, RemoteSession):
+            me = self._session.identity()  # so that a wrong URL or token is found before anything is typed
+            self._note(f"Connected to {self._session.url}, in tenant {me['tenant']} as {me['role']}.")
         self._note("End each statement with ; and leave with Ctrl-D. Type help for more.")
         with closing(Editor(self._session, self._home)) as editor:
             while True:

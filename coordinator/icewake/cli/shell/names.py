@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from icewake.remote.session import RemoteSession
 from icewake.session import Session
 from icewake_shared.names import display
 
@@ -86,6 +87,8 @@ class Names:
         return [tuple(name.split(".")) for (name, *_) in self._session.sql("SHOW SCHEMAS")]
 
     def _tables(self, schema: Path) -> list[Path]:
+        if isinstance(self._session, RemoteSession):
+            return [(*schema, name) for (name, *_) in self._session.sql(f"SHOW TABLES IN SCHEMA {display(*schema)}")]
         return sorted(self._session.catalog.list_tables(schema))  # SHOW TABLES would load each one
 
     def _shown(self, kind: str) -> list[Path]:

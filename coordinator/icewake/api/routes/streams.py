@@ -1,0 +1,123 @@
+"""Streams."""
+
+import re
+from dataclasses import replace
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+
+from icewake.api.replies import ROWS, SafeNumbers, rows_reply
+from icewake.api.resources import (
+    Body,
+    Definition,
+    Done,
+    Like,
+    Named,
+    Row,
+    SqlName,
+    model_of,
+    options,
+    quoted,
+    rows_in,
+    spelled,
+)
+from icewake.api.steps import Step, answer_of
+from icewake.api.visit import Changing, Visiting
+from icewake.remote.answers import Answer
+from icewake_shared.errors import RequestError
+from icewake_shared.model.stream import Order, Stream
+from icewake_shared.syntax.parser import parse_name
+from icewake_workers.consume import protocol
+from icewake_workers.context import Context
+from icewake_workers.lake.spool import Spool
+from icewake_workers.statements import output, streams
+from icewake_workers.statements.queries import all_rows
+
+router = APIRouter(prefix="/v1/streams", tags=["Streams"])
+
+_MODEL = model_of("Stream", streams.COLUMNS)
+_RECEIPT = re.compile(r"(\w{1,64})\.(\d{1,20})\.(\d{1,20})\.(-?\d{1,20})?", re.ASCII)
+
+
+class NewStream(Definition):
+    name: SqlName
+    table: SqlName
+    append_only: bool | None = None
+    show_initial_rows: bool | None = None
+    key: list[SqlName] = Field([], max_length=100)
+    max_snapshots_per_batch: int | None = None
+    pin: bool | None = None
+
+
+class Receipt(Body):
+    receipt: str
+
+
+@router.get("", response_model=list[_MODEL])  # type: ignore[valid-type]
+async def list_streams(visit: Visiting, like: Like = "%") -> list[Row]:
+    return rows_in(await visit.sql("SHOW STREAMS LIKE ?", [like]))
+
+
+@router.post("", status_code=201)
+async def create_stream(visit: Changing, new: NewStream) -> Done:
+    given, values = options(**new.model_dump(exclude={"name", "table", "key", "replace", "if_not_exists"}))
+    key = f"KEY = ({', '.join(map(spelled, new.key))})" if new.key else ""
+    return Done.of(
+        await visit.sql(f"{new.head('STREAM', new.name)} ON TABLE {spelled(new.table)} {key} {given}", values)
+    )
+
+
+@router.get("/{name:sql}/preview", **ROWS)
+async def preview_stream(
+    visit: Visiting, name: Named, limit: Annotated[int, Query(ge=0, lt=2**63)] = 100, safe_numbers: SafeNumbers = False
+) -> Response:
+    """Some of the rows that are pending. The watermark stays."""
+    stream = await visit.run(lambda context: context.require(Stream, parse_name(name)).name)  # and not a table
+    answer = await visit.answer(
+        f"SELECT * FROM {'.'.join(map(quoted, (*stream.schema, stream.name)))} LIMIT ?", [limit]
+    )
+    return await rows_reply(visit, answer, safe_numbers)
+
+
+@router.post("/{name:sql}/consume", **ROWS)
+async def consume_stream(visit: Changing, name: Named, safe_numbers: SafeNumbers = False) -> Response:
+    """Take the next batch, and move the watermark. Without an Idempotency-Key, a lost reply is a lost batch."""
+    return await rows_reply(visit, await visit.answer(f"CONSUME STREAM {spelled(name)}"), safe_numbers)
+
+
+@router.post("/{name:sql}/batch", **ROWS)
+async def offer_batch(visit: Visiting, name: Named, safe_numbers: SafeNumbers = False) -> Response:
+    """The next batch, with a receipt. The watermark moves only once that is acknowledged."""
+
+    def offer(context: Context) -> Answer:
+        batch = protocol.offer(context, context.require(Stream, parse_name(name)).name)
+        (epoch, number), end = batch.stream.order, batch.changes.end
+        receipt = f"{batch.stream.id}.{epoch}.{number}.{'' if end is None else end}"
+        return replace(answer_of(all_rows(context, batch.changes), context, only_reads=True), receipt=receipt)
+
+    return await rows_reply(visit, await visit.run(offer), safe_numbers)
+
+
+@router.post("/{name:sql}/ack")
+async def acknowledge_batch(visit: Changing, name: Named, body: Receipt) -> Done:
+    """Move the watermark past a batch. It is a conflict if the stream has been consumed since."""
+
+    def accept(context: Context) -> Spool:
+        if not (found := _RECEIPT.fullmatch(body.receipt)):
+            raise RequestError("That is no receipt. Give the one that came with the batch.")
+        stream, order = context.require(Stream, parse_name(name)), Order(int(found[2]), int(found[3]))
+        protocol.accept(context, stream.name, found[1], order, int(found[4]) if found[4] else None)
+        return output.status(f"Stream {stream.name} acknowledged.")
+
+    return Done.of((await visit.carry_out(lambda: [Step(accept)])).result)
+
+
+@router.get("/{name:sql}", response_model=_MODEL)
+async def get_stream(visit: Visiting, name: Named) -> Row:
+    return rows_in(await visit.sql(f"DESCRIBE STREAM {spelled(name)}"))[0]
+
+
+@router.delete("/{name:sql}")
+async def drop_stream(visit: Changing, name: Named) -> Done:
+    return Done.of(await visit.sql(f"DROP STREAM {spelled(name)}"))

@@ -1,0 +1,76 @@
+"""The statements of a request, and what must be known of each for the request to be repeated."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from sqlglot import exp
+
+from icewake.activity import LocalActivity, only_reads
+from icewake.remote.answers import Answer
+from icewake.result import Result
+from icewake.scheduler.scheduler import Scheduler
+from icewake_shared.errors import IcewakeError, SqlError
+from icewake_shared.names import Name
+from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.parser import parse_script
+from icewake_shared.text import BYTE_ORDER_MARK
+from icewake_workers.context import Context
+from icewake_workers.engine.views import expand_views
+from icewake_workers.lake.spool import Spool
+from icewake_workers.statements.dispatch import execute
+
+_HELD_BYTES = 4 * 2**20  # of rows that wait for a caller, who may be slow to read them
+
+# These call a catalog directly, or have several effects. All others have one, which is noted as it happens.
+_UNNOTED = (st.AlterTable, st.DropTable, st.CreateSchema, st.DropSchema, st.ExpireSnapshots, st.Call, st.Block)
+
+
+@dataclass(frozen=True)
+class Step:
+    work: Callable[[Context], Spool]
+    statement: st.Statement | None = None
+    only_reads: bool = False
+    max_rows: int | None = None
+
+    @property
+    def notes_its_effect(self) -> bool:
+        if isinstance(self.statement, st.CreateTable):
+            return self.statement.query is not None
+        return not isinstance(self.statement, _UNNOTED)
+
+    @property
+    def answers_again(self) -> bool:
+        """Run again after its effect, it gives the same answer and has no other."""
+        return self.only_reads or isinstance(self.statement, st.ConsumeStream | st.ExecuteTask)
+
+    def is_harmless(self, context: Context) -> bool:
+        """A query is not if it polls a feed."""
+        if isinstance(self.statement, st.Query):
+            with suppress(IcewakeError, RecursionError):  # running it will say so
+                calls = expand_views(context, self.statement.tree).find_all(exp.Anonymous)
+                return all(call.name.lower() != "feed_poll" for call in calls)
+            return False
+        return self.only_reads
+
+    def run(self, context: Context) -> Answer:
+        is_cut = self.max_rows is not None and self.is_harmless(context)  # what is consumed cannot be asked for again
+        answer = answer_of(self.work(context), context, self.only_reads)
+        return replace(answer, max_rows=self.max_rows) if is_cut else answer
+
+
+def answer_of(rows: Spool, context: Context, only_reads: bool = False) -> Answer:
+    rows.evict(_HELD_BYTES)
+    return Answer(Result.of(rows, context, is_query=only_reads), str(Name(context.schema)), only_reads)
+
+
+def steps_of(script: str, params: Sequence[object], scheduler: Scheduler) -> list[Step]:
+    def run(located: st.Located, context: Context) -> Spool:
+        context.drive = LocalActivity(context, scheduler, located, script).drive
+        return execute(context, located, script)
+
+    script = script.removeprefix(BYTE_ORDER_MARK)
+    if not (statements := parse_script(script, params)):
+        raise SqlError("The SQL holds no statement.")
+    return [Step(partial(run, it), it.statement, only_reads(it, script)) for it in statements]
