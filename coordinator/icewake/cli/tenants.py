@@ -140,9 +140,8 @@ def create(settings: Settings, name: str, options: dict[str, Any]) -> None:
         if tenant.catalogs
         else f"a catalog in {settings.home / TENANTS_FOLDER / name}"
     )
-    print(
-        f"Tenant {name} created, with {where}.\nLet its first user in: icewake token create --tenant {name} --role admin"
-    )
+    print(f"Tenant {name} created, with {where}.")
+    print(f"Let its first user in: icewake token create --tenant {name} --role admin")
 
 
 def alter(settings: Settings, name: str, options: dict[str, Any], removed: Sequence[str]) -> None:
