@@ -20,7 +20,7 @@ def cli() -> None:
 
 for command in (
     *(checks.demo, checks.doctor, sql.sql, sql.task, sinks.sink),
-    *(serve.serve, serve.tick, cluster.worker, cluster.up),
+    *(serve.serve, serve.tick, cluster.worker, cluster.up, cluster.flower),
     *(state.state, tenants.tenant, tenants.token),
 ):
     cli.add_command(command)

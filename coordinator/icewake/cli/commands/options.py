@@ -21,7 +21,7 @@ port_option = click.option(
 )
 
 
-def with_settings(command: Callable[..., Any]) -> Callable[..., Any]:
+def with_settings(command: Callable[..., Any], but: str | None = None) -> Callable[..., Any]:
     """These flags may stand before the command's name or after it."""
 
     def remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
@@ -29,7 +29,8 @@ def with_settings(command: Callable[..., Any]) -> Callable[..., Any]:
             context.meta.setdefault("flags", {})[option.name] = value
 
     for name, text in reversed(_SETTINGS.items()):
-        command = click.option(f"--{name}", help=text, expose_value=False, callback=remember)(command)
+        if name != but:
+            command = click.option(f"--{name}", help=text, expose_value=False, callback=remember)(command)
     return command
 
 

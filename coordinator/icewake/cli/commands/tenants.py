@@ -28,14 +28,7 @@ def _tenant_options(command: Callable[..., Any]) -> Callable[..., Any]:
         command = click.option(flag, metavar=metavar, help=f"{text} 'none' lifts the quota.")(command)
     for flag, text in reversed(_LISTS.items()):
         command = click.option(flag, multiple=True, help=f"{text} May be repeated.")(command)
-    return command
-
-
-def with_state_settings(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Here --catalog is the tenant's, and not the setting."""
-    flags = vars(with_settings(lambda: None))["__click_params__"]
-    vars(command)["__click_params__"] = [flag for flag in flags if flag.name != "catalog"]
-    return command
+    return with_settings(command, but="catalog")
 
 
 @click.group()
@@ -46,7 +39,6 @@ def tenant() -> None:
 @tenant.command("create")
 @click.argument("name")
 @_tenant_options
-@with_state_settings
 def create_tenant(name: str, **options: Any) -> None:
     """Register a tenant. With no --catalog, one is made for it in the home."""
     settings = given_settings()
@@ -59,7 +51,6 @@ def create_tenant(name: str, **options: Any) -> None:
 @click.argument("name")
 @click.option("--remove", multiple=True, help="A catalog, path, host or secret to take off its lists. May be repeated.")
 @_tenant_options
-@with_state_settings
 def alter(name: str, remove: tuple[str, ...], **options: Any) -> None:
     """Add to what a tenant may reach, or change its quotas. Running processes follow at once."""
     settings = given_settings()
