@@ -4,7 +4,7 @@ DBT := .tools/dbt
 # Programs that scripts/ had to install for the tests.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint interop dbt bench lock clean
+.PHONY: demo test lint interop dbt deploy chaos bench lock clean
 
 demo: .venv/.runtime
 	$(BIN)/icewake demo
@@ -23,7 +23,20 @@ interop: .venv/.dev
 	scripts/ensure-redis
 	scripts/ensure-spark
 	scripts/ensure-peers
-	$(BIN)/pytest tests/interop/spark tests/interop/peers $(ARGS)
+	scripts/ensure-prometheus
+	scripts/ensure-browser
+	$(BIN)/pytest $(addprefix tests/interop/,spark peers monitoring console) $(ARGS)
+
+deploy: .venv/.dev
+	scripts/ensure-redis
+	scripts/ensure-peers
+	scripts/ensure-kubernetes
+	$(BIN)/pytest tests/interop/deploy $(ARGS)
+
+chaos: .venv/.dev
+	scripts/ensure-redis
+	scripts/ensure-peers
+	$(BIN)/python -m chaos $(ARGS)
 
 dbt: $(DBT)/.ready
 	cd integrations/dbt && $(CURDIR)/$(BIN)/mypy --python-executable $(CURDIR)/$(DBT)/bin/python
@@ -41,6 +54,9 @@ lock:
 		pyproject.toml -o requirements.lock
 	uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11 \
 		pyproject.toml --all-extras --group dev -c requirements.lock -o requirements-dev.lock
+	uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11 \
+		pyproject.toml --extra flower --extra kafka --extra nats --extra postgres -c requirements-dev.lock \
+		-o deploy/requirements.lock
 	uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11 \
 		--group bench -c requirements-dev.lock -o benchmarks/requirements.lock
 	grep -o '^[a-z][^\]*' requirements.lock | grep -v ^protobuf= | \

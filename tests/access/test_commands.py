@@ -7,8 +7,10 @@ from click.testing import CliRunner
 import icewake
 from icewake.cli.main import cli
 from icewake_shared.errors import IcewakeError
+from icewake_shared.model.tenant import Tenant
 from icewake_shared.settings import load_settings
 from icewake_shared.state import location, tokens
+from icewake_workers.lake.tenant_catalogs import catalogs_of
 from tests.support import commands
 from tests.support.api import running_server
 
@@ -107,3 +109,9 @@ def test_bad_input_changes_nothing(home, run, tmp_path, monkeypatch, arguments, 
     with pytest.raises(IcewakeError, match=message):
         run(*arguments.replace("<home>", str(home)).split())
     assert (run("tenant", "list"), run("token", "list")) == before
+
+
+def test_another_machine_makes_no_second_catalog_for_a_tenant(home):
+    settings = load_settings(home=home).model_copy(update={"redis_url": "redis://unused", "catalog": "lake"})
+    with pytest.raises(icewake.ConfigError, match="create it with --catalog"):
+        catalogs_of(settings, Tenant(name="acme", isolated=True))

@@ -58,7 +58,7 @@ READING = [
 # In an order in which a writer can run them all.
 WRITING = [
     "INSERT INTO s.copy VALUES (1, 'a')",
-    "INSERT OVERWRITE INTO s.copy SELECT * FROM s.changes",
+    "INSERT OVERWRITE INTO s.copy SELECT id, v FROM s.changes",
     "UPDATE s.copy SET v = 'b'",
     "DELETE FROM s.copy WHERE id = 1",
     "MERGE INTO s.copy c USING s.t ON c.id = t.id WHEN NOT MATCHED THEN INSERT VALUES (t.id, t.v)",

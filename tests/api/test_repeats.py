@@ -82,7 +82,9 @@ def test_the_same_batch_comes_again_whatever_has_happened_since(lake, statement,
     assert (answer(lake.send(statement, to=1)), answer(lake.send(statement, 1, "another"))) == (first, later)
     after = answer(lake.send(statement, key="next"))
     assert [it["row_count"] for it in (first, later, after)] == [count, 4 - count, 1]
-    assert [it.reply for it in lake.state.scan(Request) if it.effect and (it.effect.batches or it.effect.pages)] == [None] * 3
+    assert [it.reply for it in lake.state.scan(Request) if it.effect and (it.effect.batches or it.effect.pages)] == [
+        None
+    ] * 3
 
 
 @pytest.mark.parametrize("statement", ["CONSUME STREAM s", "SELECT * FROM icewake.feed_poll('f')"])

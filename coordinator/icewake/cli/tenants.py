@@ -1,10 +1,11 @@
 """`icewake tenant ...`."""
 
+import logging
 import os
 import re
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
 from icewake.cli.administration import log_change, moment, opened, show_rows
@@ -15,8 +16,11 @@ from icewake_shared.state import contents, tenants, tokens
 from icewake_shared.state.kinds import USERS_OWN
 from icewake_shared.state.records import State, Transaction
 from icewake_workers.lake.configuration import read_configuration
+from icewake_workers.lake.connections import open_home_catalog
 from icewake_workers.lake.places import absolute
-from icewake_workers.lake.tenant_catalogs import TENANTS_FOLDER, catalogs_of
+from icewake_workers.lake.tenant_catalogs import TENANTS_FOLDER, home_of
+
+log = logging.getLogger(__name__)
 
 _HOST = re.compile(r"((\*\.)?[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?|\[[0-9a-f:.]+\])(:(?P<port>[1-9][0-9]{0,4}))?")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*\*?", re.ASCII)
@@ -133,13 +137,10 @@ def create(settings: Settings, name: str, options: dict[str, Any]) -> None:
         tenants.register_of(state).transact(work)
         log_change(state, name, "CREATE TENANT", name, tenant.model_dump_json(exclude_defaults=True))
     if not tenant.catalogs:
-        with closing(catalogs_of(settings, tenant)) as catalogs:
-            catalogs.get(catalogs.default_name)
-    where = (
-        f"the catalog {tenant.catalogs[0]}"
-        if tenant.catalogs
-        else f"a catalog in {settings.home / TENANTS_FOLDER / name}"
-    )
+        open_home_catalog(home_of(settings, tenant)).close()
+        if settings.redis_url and settings.catalog:
+            log.warning("Only this machine can serve the tenant. For a cluster, drop it and create it with --catalog.")
+    where = f"the catalog {tenant.catalogs[0]}" if tenant.catalogs else f"a catalog in {home_of(settings, tenant)}"
     print(f"Tenant {name} created, with {where}.")
     print(f"Let its first user in: icewake token create --tenant {name} --role admin")
 
@@ -176,7 +177,7 @@ def drop(settings: Settings, name: str) -> None:
         tenants.register_of(state).transact(lambda tx: tx.delete(tenant))
         if settings.tenant != name:
             log_change(state, settings.tenant, "DROP TENANT", name)
-    where = f"its catalog {tenant.catalogs[0]}" if tenant.catalogs else settings.home / TENANTS_FOLDER / name
+    where = f"its catalog {tenant.catalogs[0]}" if tenant.catalogs else home_of(settings, tenant)
     print(f"Tenant {name} dropped. Its tables are still in {where}, where a new tenant of that name would find them.")
 
 

@@ -11,7 +11,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Snapshot
 
-from icewake_shared.errors import NotFoundError
+from icewake_shared.errors import NotFoundError, StorageError
 from icewake_shared.model.stream import Position
 from icewake_shared.names import TableName
 from icewake_workers.lake import manifests
@@ -82,7 +82,12 @@ class LakeTable:
         return self.metadata.refs[name].snapshot_id
 
     def manifest_list(self, snapshot_id: int) -> ManifestList:
-        return manifests.read_list(self.storage, self.snapshot(snapshot_id).manifest_list)
+        snapshot = self.snapshot(snapshot_id)
+        listed = manifests.read_list(self.storage, snapshot.manifest_list)
+        # Avro that is cut just after its header is well formed. Totals are not compared: some writers get them wrong.
+        if not listed.every_path and summary_of(snapshot).get("total-data-files", "0") != "0":
+            raise StorageError(f"Cannot read {snapshot.manifest_list}: it is cut short. Restore it from a backup.")
+        return listed
 
     def manifests(self, snapshot_id: int | None) -> Sequence[ManifestFile]:
         return () if snapshot_id is None else self.manifest_list(snapshot_id).manifests

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from pyiceberg.catalog import Catalog
 
@@ -16,11 +17,22 @@ from icewake_workers.lake.table import LakeTable
 TENANTS_FOLDER = "tenants"
 
 
+def home_of(settings: Settings, tenant: Tenant) -> Path:
+    return settings.home / TENANTS_FOLDER / tenant.name
+
+
 def catalogs_of(settings: Settings, tenant: Tenant, given: Catalog | None = None) -> Catalogs:
     """Not yet fenced."""
     if not tenant.isolated:
         return Catalogs(settings, given)
-    own = {"home": settings.home / TENANTS_FOLDER / tenant.name, "catalog": next(iter(tenant.catalogs), None)}
+    home = home_of(settings, tenant)
+    # With these settings there may be many machines, and each would quietly make a catalog of its own.
+    if settings.redis_url and settings.catalog and not (tenant.catalogs or home.exists()):
+        raise ConfigError(
+            f"The catalog of tenant {tenant.name} is a folder on the machine where the tenant was created. To serve it "
+            "from several, the operator must create it with --catalog."
+        )
+    own = {"home": home, "catalog": next(iter(tenant.catalogs), None)}
     try:
         return Catalogs(settings.model_copy(update=own), given)
     except ConfigError:  # it would name the other tenants' catalogs
