@@ -11,7 +11,7 @@ import pytest
 import icewake
 from benchmarks.data import edited, orders
 from icewake.cli.processes import free_port
-from icewake_workers.delta.on_ray import RayUnavailableError, driver, shuffle
+from icewake_workers.delta.on_ray import RayUnavailableError, driver, stages
 from tests.support.rows import bag, stray_files
 
 CHANGES = "SELECT * FROM s"
@@ -53,13 +53,13 @@ def test_a_shuffled_table_is_netted_on_ray_and_a_failure_there_loses_no_row(
         fetched.append(getattr(item := get(cluster, reference), "num_rows", 0))
         return item
 
-    def dying(cluster, units, inputs=()):
-        for number, reference in enumerate(references(cluster, units, inputs)):
-            if number == 5 and inputs:
+    def dying(cluster, units, inputs, *more):
+        for number, reference in enumerate(references(cluster, units, inputs, *more)):
+            if number == 5 and any(inputs):
                 raise RayUnavailableError("it was made to fail")
             yield reference
 
-    monkeypatch.setattr(shuffle, "BUNDLE_BYTES", 2**21)
+    monkeypatch.setattr(stages, "BUCKET_BYTES", 2**21)
     monkeypatch.setattr(driver.Cluster, "get", counted)
     monkeypatch.setattr(driver.Cluster, "references", dying if failing else references)
     with icewake.connect(home) as local, icewake.connect(home, ray_address="local", ray_min_bytes=0) as on_ray:
@@ -143,7 +143,7 @@ with icewake.connect({str(home)!r}, ray_address="local", ray_min_bytes=0) as ses
     session.sql("CREATE TABLE t (id INT); CREATE STREAM s ON TABLE t; INSERT INTO t VALUES (1)")
     print(session.sql("SELECT * FROM s").stats["executor"])
     references = driver.Cluster.references
-    driver.Cluster.references = lambda cluster, units: references(cluster, [Endless()])
+    driver.Cluster.references = lambda cluster, *_: references(cluster, [Endless()])
     session.sql("CREATE TASK k USER_TASK_TIMEOUT_MS = 3000 AS CONSUME STREAM s; EXECUTE TASK k ASYNC")
     print([run["error_code"] for run in session.tasks.tick()])
     wait_for(lambda: not is_locked(), "the unit to stop", seconds=30)

@@ -37,7 +37,7 @@ def test_keys_in_the_first_and_the_last_file(session, kind):
 
 
 @pytest.mark.parametrize("partitioning", ["", "PARTITION BY (bucket(3, k))", "PARTITION BY (truncate(10, k))"])
-@pytest.mark.parametrize("limit", [(narrowing, "_MAX_KEYS"), (filters, "_MAX_PROJECTED")])
+@pytest.mark.parametrize("limit", [(narrowing, "MAX_KEYS"), (filters, "_MAX_PROJECTED")])
 def test_many_keys_narrow_by_their_range(session, monkeypatch, partitioning, limit):
     monkeypatch.setattr(*limit, 1)
     target(session, partitioning=partitioning)

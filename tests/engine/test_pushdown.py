@@ -22,6 +22,7 @@ SHAPES = [
     "SELECT id, METADATA$ACTION FROM s a WHERE {} AND {}",
     "SELECT * FROM keyless a WHERE {}",
     "SELECT id FROM appended a WHERE {} OR {}",
+    "SELECT * EXCLUDE (METADATA$ROW_ID, s, x) FROM keyless a WHERE {}",
     "SELECT b.id, a.s FROM t b LEFT JOIN t a ON a.id = b.id + 3 WHERE {}",
     "SELECT b.id, a.s FROM t a LEFT JOIN t b ON a.id = b.id + 3 AND {}",
     "SELECT b.id, a.s FROM t a FULL JOIN t b ON a.id = b.id + 3 AND {}",
@@ -89,3 +90,5 @@ def test_a_filter_prunes_files(lake, query):
 def test_a_column_list_prunes_columns(lake):
     none, one, every = (lake.sql(f"SELECT {what} FROM t").stats["bytes_read"] for what in ("count(*)", "id", "*"))
     assert none == 0 < one < every / 4
+    assert lake.sql("SELECT * EXCLUDE (s, x, n, d, ts, filler) FROM t").stats["bytes_read"] == one
+    assert lake.sql("SELECT v.filler FROM t, (VALUES (1)) v (filler) WHERE id >= 0").stats["bytes_read"] == one

@@ -68,8 +68,6 @@ SELECT * FROM logs FETCH FIRST 50 PERCENT ROWS ONLY;
 --! unsupported: PERCENT
 SELECT * FROM logs SORT BY level;
 --! unsupported: SORT BY
-SELECT current_role();
---! unsupported: CURRENT_ROLE
 SELECT "x" FROM (SELECT 1 AS "X", 2 AS "x");
 --! unsupported: differ only in case
 SELECT * FROM task_runs AT(OFFSET => -1);

@@ -9,6 +9,7 @@ Everything in this package is a way to reach that answer while reading less.
     align     drops rows that a rewrite carried over, where a comparison proves them equal
     net       cancels what is left exactly, across files, and pairs updates; on Ray, as a shuffle
     changes   runs the steps in order, and filters and projects last
+    parts     or leaves the rows spread over Ray, for `engine/spread` to use there
 
 Only `plan` and `net` decide the answer. `match`, `align` and `lineup` guess: a wrong guess leaves more rows for `net`,
 which costs time and never a wrong row. Hashes route rows and propose pairs, and never decide that two rows are equal.

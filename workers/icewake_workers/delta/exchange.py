@@ -1,13 +1,16 @@
-"""What an executor needs to know in order to net rows in many places at once."""
+"""Sending rows to the places where they are worked on together."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from icewake_workers.delta import hashing
 from icewake_workers.lake.arrow import Indices
+
+Homes = Callable[[pa.RecordBatch], Indices]
 
 # `regroup` spills by the low bits of the same hash.
 _UNUSED_BITS = np.uint64(40)
@@ -22,8 +25,12 @@ class Reduction(Protocol):
     def reduce(self, batches: Iterable[pa.RecordBatch], threads: int) -> Iterator[pa.RecordBatch]: ...
 
 
-def buckets_of(reduction: Reduction, batch: pa.RecordBatch, buckets: int) -> Indices:
-    return ((hashing.routes(reduction.grouping(batch)) >> _UNUSED_BITS) % np.uint64(buckets)).view(np.int64)
+def by_hash(by: Callable[[pa.RecordBatch], list[pa.Array]], count: int, batch: pa.RecordBatch) -> Indices:
+    return buckets_of(hashing.routes(by(batch)), count)
+
+
+def buckets_of(hashes: NDArray[np.uint64], count: int) -> Indices:
+    return ((hashes >> _UNUSED_BITS) % np.uint64(count)).view(np.int64)
 
 
 def split(batch: pa.RecordBatch, homes: Indices, count: int) -> list[pa.RecordBatch]:

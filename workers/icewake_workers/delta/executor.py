@@ -2,26 +2,28 @@
 
 import itertools
 import logging
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
+from icewake_shared import metrics
 from icewake_shared.settings import Settings
-from icewake_workers.delta.exchange import Reduction, buckets_of
+from icewake_workers.delta.exchange import Reduction, by_hash
 from icewake_workers.delta.halt import Halt
 from icewake_workers.delta.on_ray import RayUnavailableError
+from icewake_workers.delta.on_ray.driver import Cluster, attached
+from icewake_workers.delta.on_ray.stages import Stages, buckets_for, size_of
+from icewake_workers.delta.parts import Part
+from icewake_workers.delta.stats import WorkStats
 from icewake_workers.delta.threads import map_on_threads, run_on_threads
 from icewake_workers.delta.units import Job, Unit
 from icewake_workers.lake.files import ReadStats
 from icewake_workers.lake.spool import Spool
-
-if TYPE_CHECKING:
-    from icewake_workers.delta.on_ray.driver import Cluster
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -29,28 +31,21 @@ log = logging.getLogger(__name__)
 _MEMORY_PER_THREAD = 200 * 10**6
 
 
+class Allowance(Protocol):
+    """What some work may use of its machine, and how it is stopped."""
+
+    memory: int
+    threads: int
+    halt: Halt
+
+
 @dataclass
-class WorkStats:
-    reads: ReadStats = field(default_factory=ReadStats)
-    ray_units: int = 0
-    units: int = 0  # planned so far. A progress bar reads this and the next from its own thread
-    units_done: int = 0
+class OneCore:
+    """The allowance of a task on Ray, which is stopped by being cancelled."""
 
-    def finish_unit(self, reads: ReadStats) -> None:
-        self.reads.add(reads)
-        self.units_done += 1
-
-    @property
-    def executor(self) -> str:
-        return "ray" if self.ray_units else "local"
-
-    def as_dict(self) -> dict[str, Any]:
-        return {
-            "files_read": len(self.reads.paths),
-            "bytes_read": self.reads.bytes,
-            "executor": self.executor,
-            "ray_units": self.ray_units,
-        }
+    memory: int
+    threads: int = 1
+    halt: Halt = field(default_factory=Halt)
 
 
 class Executor:
@@ -58,11 +53,12 @@ class Executor:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.tenant = settings.tenant
         self.stats = WorkStats()
         self.halt = Halt()
         self.memory = int(settings.memory_limit)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.threads = max(1, min(cores, self.memory // _MEMORY_PER_THREAD))
+        # Arrow heeds the affinity mask, and OMP_NUM_THREADS, by which a container tells of its limit.
+        self.threads: int = max(1, min(pa.cpu_count(), self.memory // _MEMORY_PER_THREAD))
 
     def run_locally(self, units: Sequence[Unit]) -> Iterator[pa.RecordBatch]:
         self.stats.units += len(units)
@@ -70,8 +66,12 @@ class Executor:
             return self.halt.checked(self._run_alone(units[0]))
         return self.halt.checked(run_on_threads(units, self.stats.finish_unit, self.threads + 1, self.memory // 8))
 
+    @property
+    def has_ray(self) -> bool:
+        return bool(self._settings.ray_address)
+
     def would_use_ray(self, size: int) -> bool:
-        return bool(self._settings.ray_address) and size >= self._settings.ray_min_bytes
+        return self.has_ray and size >= self._settings.ray_min_bytes
 
     def run(self, units: Sequence[Unit], size: int) -> Iterator[pa.RecordBatch]:
         """Use Ray if it is configured and the files have `size` enough. Without it, the work goes on here."""
@@ -81,7 +81,7 @@ class Executor:
             with self._unless_ray_fails(), self._ray() as cluster:
                 for item in map(cluster.get, cluster.references(units)):
                     if isinstance(item, ReadStats):
-                        self._finish_on_ray(item)
+                        self.stats.finish_on_ray(item)
                         finished, delivered = finished + 1, 0
                     else:
                         delivered += 1
@@ -94,17 +94,15 @@ class Executor:
         """The units' rows, reduced. On Ray they come here first only if they are few."""
         few, buckets, done = None, 0, 0
         if units and self.would_use_ray(size):
-            from icewake_workers.delta.on_ray import shuffle
-
-            self.stats.units += len(units)
             with self._unless_ray_fails(), self._ray() as cluster:
-                rows = shuffle.Shuffle(cluster)
-                for stats in rows.collect(units):
-                    self._finish_on_ray(stats)
-                if rows.is_small:
-                    few = rows.fetched()
+                stages = Stages(cluster, self.stats)
+                pieces = stages.hold([Part(unit.run, size // len(units)) for unit in units])
+                if (buckets := buckets_for(size_of(pieces))) == 1:
+                    few = stages.fetch(pieces)
                 else:
-                    buckets, items = rows.buckets, rows.reduced(reduction)
+                    parts = stages.exchange(pieces, partial(by_hash, reduction.grouping, buckets), buckets)
+                    del pieces  # so that Ray can free them
+                    items = stages.stream([part.then(partial(reduction.reduce, threads=1)) for part in parts])
                     for _ in range(buckets):
                         # A bucket is given out whole or not at all, so that it is clear what is left if Ray fails.
                         yield from _spooled(itertools.takewhile(_is_batch, items), self.memory // 8)
@@ -113,7 +111,7 @@ class Executor:
                     return
         batches: Iterable[pa.RecordBatch] = self.run_locally(units) if few is None else few
         if done:
-            batches = (batch.filter(buckets_of(reduction, batch, buckets) >= done) for batch in batches)
+            batches = (batch.filter(by_hash(reduction.grouping, buckets, batch) >= done) for batch in batches)
         yield from self.halt.checked(reduction.reduce(batches, self.threads))
 
     def results(self, jobs: Iterable[Job[T]], size: int, on_create: Callable[[str], None]) -> Iterator[T]:
@@ -124,7 +122,7 @@ class Executor:
             with self._unless_ray_fails(), self._ray() as cluster:
                 for result, stats in cluster.results(jobs, unfinished, on_create):
                     self.stats.units += 1
-                    self._finish_on_ray(stats)
+                    self.stats.finish_on_ray(stats)
                     yield result
 
         def run(job: Job[T]) -> tuple[T, ReadStats]:
@@ -135,9 +133,16 @@ class Executor:
             self.stats.reads.add(stats)
             yield result
 
-    def _ray(self) -> AbstractContextManager["Cluster"]:
-        from icewake_workers.delta.on_ray.driver import attached
+    def in_stages(self, work: Callable[[Stages], T]) -> T | None:
+        """None if Ray fails."""
+        with self._unless_ray_fails(), self._ray() as cluster:
+            before = self.stats.reads.delta_rows
+            result = work(Stages(cluster, self.stats))
+            metrics.DELTA_ROWS.labels(self.tenant).inc(self.stats.reads.delta_rows - before)
+            return result
+        return None
 
+    def _ray(self) -> AbstractContextManager[Cluster]:
         return attached(self._settings.ray_address or "", self._settings.ray_token, self.halt)
 
     @contextmanager
@@ -148,10 +153,6 @@ class Executor:
             log.warning(
                 "Ray at %s cannot be used (%s), so the work is done locally.", self._settings.ray_address, error
             )
-
-    def _finish_on_ray(self, stats: ReadStats) -> None:
-        self.stats.finish_unit(stats)
-        self.stats.ray_units += 1
 
     def _run_alone(self, unit: Unit) -> Iterator[pa.RecordBatch]:
         yield from unit.run(self.stats.reads)

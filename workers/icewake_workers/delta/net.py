@@ -95,7 +95,7 @@ def _cancelled(group: pa.RecordBatch | Spool, memory: int) -> Iterator[pa.Record
         yield _cancel(group)
     else:
         if ROW_ID in group.schema.names:
-            by_lineage = regroup(group, lambda batch: [batch[ROW_ID]], memory)
+            by_lineage = regroup(group, lineage_of, memory)
             kept = (
                 rows
                 for part in by_lineage
@@ -141,8 +141,12 @@ class Netting(Reduction):
         return group if isinstance(group, Spool) else [group]
 
 
+def lineage_of(batch: pa.RecordBatch) -> list[pa.Array]:
+    return [batch[ROW_ID]]
+
+
 def paired_by_lineage(batches: Iterable[pa.RecordBatch], memory: int) -> Iterator[pa.RecordBatch]:
-    for group in regroup(batches, lambda batch: [batch[ROW_ID]], memory):
+    for group in regroup(batches, lineage_of, memory):
         yield from _paired(group, lambda batch: _pair(batch, [batch[ROW_ID]], to_mask(batch[ROW_ID].is_valid())))
 
 

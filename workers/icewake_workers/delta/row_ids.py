@@ -43,6 +43,10 @@ def with_content_ids(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.append_column(DIGEST, of_key(content_of(batch)))
 
 
+def digest_of(batch: pa.RecordBatch) -> list[pa.Array]:
+    return [batch[DIGEST]]
+
+
 def numbered(batches: Iterable[pa.RecordBatch], memory: int) -> Iterator[pa.RecordBatch]:
     """The second copy of a row gets the suffix -1, and so on.
 
@@ -71,7 +75,7 @@ def numbered(batches: Iterable[pa.RecordBatch], memory: int) -> Iterator[pa.Reco
         for batch, mask in zip(rows, masks, strict=True):
             yield _by_lineage(batch if mask is None else filtered(batch, ~mask))
         doubtful = (batch.filter(mask) for batch, mask in zip(rows, masks, strict=True)) if len(repeated) else ()
-    for group in regroup(doubtful, lambda batch: [batch[DIGEST]], memory):
+    for group in regroup(doubtful, digest_of, memory):
         earlier = 0
         for batch in group if isinstance(group, Spool) else [group]:
             yield _by_lineage(_with_suffixes(batch, earlier))

@@ -46,6 +46,10 @@ class ReadUnit:
     conditions: tuple[Condition, ...] = ()
     share: tuple[int, int] = (0, 1)
 
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.slices) // self.share[1]
+
     def run(self, stats: ReadStats) -> Iterator[pa.RecordBatch]:
         batches = coalesced(self.rows(stats), _SMALL_BATCH_BYTES)
         return batches if self.inserted is None else (signed(batch, self.inserted) for batch in batches)
@@ -55,7 +59,7 @@ class ReadUnit:
         needs_all = (
             not self.conditions and self.share[1] == 1 and len(self.fields) >= len(self.source.schemas[0].fields)
         )
-        for bundle in _bundles(self.slices):
+        for bundle in bundles(self.slices):
             with fetching_ahead(self.source, bundle, UNIT_BYTES if needs_all else SMALL_FILE_BYTES) as source:
                 for piece in bundle:
                     for rows in read_slice(source, piece, self.fields, stats, self.conditions, self.share, compact):
@@ -83,6 +87,10 @@ class CancelUnit:
     fields: tuple[NestedField, ...]
     key: tuple[int, ...]
 
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in (*self.removed, *self.added))
+
     def run(self, stats: ReadStats) -> Iterator[pa.RecordBatch]:
         old, new = self.removed[0], self.added[0]
         if len(self.removed) == len(self.added) == 1 and chunks.may_share_chunks(old, new, self.fields):
@@ -100,7 +108,7 @@ def _rows(slices: Sequence[Slice]) -> int:
     return sum(piece.file.facts.record_count for piece in slices)
 
 
-def _bundles(slices: Iterable[Slice]) -> Iterator[tuple[Slice, ...]]:
+def bundles(slices: Iterable[Slice]) -> Iterator[tuple[Slice, ...]]:
     bundle: list[Slice] = []
     size = 0
     for piece in slices:
@@ -115,6 +123,6 @@ def _bundles(slices: Iterable[Slice]) -> Iterator[tuple[Slice, ...]]:
 
 def cut(slices: Sequence[Slice]) -> Iterator[tuple[tuple[Slice, ...], tuple[int, int]]]:
     """Bundle small files and share out large ones, so that each read unit is of about one size."""
-    for bundle in _bundles(slices):
+    for bundle in bundles(slices):
         parts = min(math.ceil(bundle[0].size / UNIT_BYTES), len(bundle[0].file.facts.split_offsets or [0]))
         yield from ((bundle, (part, parts)) for part in range(parts)) if parts > 1 else [(bundle, (0, 1))]

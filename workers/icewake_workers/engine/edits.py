@@ -1,73 +1,109 @@
 """From the answer of an edit query to a table change: new rows are written, and each touched file is rewritten."""
 
-import itertools
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyiceberg.manifest import DataFile
 
-from icewake_workers.delta.executor import Executor
-from icewake_workers.engine.dml import Clause
+from icewake_shared.errors import DataError
+from icewake_shared.names import TableName
+from icewake_workers.engine.dml import Action, Clause
 from icewake_workers.engine.fit import Fitter
-from icewake_workers.engine.relations import POSITION_BITS, TargetScan
-from icewake_workers.engine.sandbox import Answer
+from icewake_workers.engine.relations import POSITION_BITS
+from icewake_workers.engine.sandbox import Sandbox
 from icewake_workers.lake.arrow import Indices, to_mask
 from icewake_workers.lake.files import FileSource
 from icewake_workers.lake.rewrite import FileEdits, Rewrite, Update
 from icewake_workers.lake.scan import Slice
-from icewake_workers.lake.snapshots import TableChange
+from icewake_workers.lake.table import LakeTable
 from icewake_workers.lake.writer import DataWriter, Layout
 
 MULTI_JOINED = "multi-joined rows updated"
 
 
+class ClashError(DataError):
+    """Several source rows would change one target row."""
+
+    address: int
+
+
+class _Effect(NamedTuple):
+    action: Action
+    places: list[int]
+    types: list[str]  # DuckDB's, of the value for each place
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the rows of an answer do to the target. It can be sent to another process."""
+
+    table: TableName
+    source: FileSource
+    layout: Layout
+    effects: Sequence[_Effect]  # one for each clause
+    refuses_clashes: bool  # otherwise the first row counts
+
+    @classmethod
+    def of(cls, table: LakeTable, clauses: Sequence[Clause], types: Sequence[Any], refuses_clashes: bool) -> "Rules":
+        effects = [
+            _Effect(clause.action, list(clause.values), [str(child) for _, child in struct.children])
+            for clause, struct in zip(clauses, types[1:], strict=True)
+        ]
+        return cls(table.name, FileSource.of(table), Layout.of(table), effects, refuses_clashes)
+
+    @property
+    def inserts(self) -> bool:
+        return any(effect.action == "inserted" for effect in self.effects)
+
+
+@dataclass
+class Edited:
+    removed: list[int] = field(default_factory=list)  # the numbers of slices
+    added: list[DataFile] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: "Edited") -> None:
+        self.removed += other.removed
+        self.added += other.added
+        self.counts += other.counts
+
+
 class Edits:
-    """`on_clash` is called when several source rows would change one target row. If it returns, the first one does."""
-
-    def __init__(
-        self,
-        target: TargetScan,
-        clauses: Sequence[Clause],
-        fitter: Fitter,
-        executor: Executor,
-        on_create: Callable[[str], None],
-        on_clash: Callable[[Slice, int], None],
-    ) -> None:
-        self._target = target
-        self._clauses = clauses
-        self._fitter = fitter
-        self._executor = executor
+    def __init__(self, rules: Rules, sandbox: Sandbox, memory: int, on_create: Callable[[str], None]) -> None:
+        self._rules = rules
+        self._effects = rules.effects
+        self._fitter = Fitter(sandbox, rules.table, rules.layout.schema.fields)
+        self._memory = memory
         self._on_create = on_create
-        self._on_clash = on_clash
-        self._layout = Layout.of(target.table)
-        self._source = FileSource.of(target.table)
-        self._types: list[list[Any]] = []
-        self.counts: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
 
-    def apply(self, answer: Answer) -> TableChange:
-        self._types = [[child for _, child in struct.children] for struct in answer.types[1:]]
-        change = TableChange()
-        memory, pieces = self._executor.memory // (8 * self._executor.threads), deque[Slice]()
+    def apply(
+        self,
+        answer: Iterator[pa.RecordBatch],
+        slice_at: Callable[[int], Slice],
+        run: Callable[[Iterator[Rewrite]], Iterable[list[DataFile] | None]],
+    ) -> Edited:
+        """Each file's rows must come together, and in order. `run` gives the results of some rewrites, in order."""
+        rules, edited, numbers = self._rules, Edited(counts=self._counts), deque[int]()
 
         def rewrites(inserts: DataWriter) -> Iterator[Rewrite]:
-            for number, rows in _by_slice(self._without_inserts(answer.batches, inserts)):
-                pieces.append(piece := self._target.slices[number])
-                yield Rewrite(self._source, piece, self._edits_of(piece, rows), self._layout, memory)
+            for number, rows in _by_slice(self._without_inserts(answer, inserts)):
+                numbers.append(number)
+                yield Rewrite(rules.source, slice_at(number), self._edits_of(number, rows), rules.layout, self._memory)
 
-        with closing(DataWriter(self._layout, memory, self._on_create)) as inserts:
-            jobs = rewrites(inserts)
-            first = list(itertools.islice(jobs, 1))  # only now is the target sure to have been planned
-            size = sum(piece.size for piece in self._target.slices) if first else -1
-            for files in self._executor.results(itertools.chain(first, jobs), size, self._on_create):
-                piece = pieces.popleft()
+        with closing(DataWriter(rules.layout, self._memory, self._on_create)) as inserts:
+            for files in run(rewrites(inserts)):
+                number = numbers.popleft()
                 if files is not None:
-                    change.removed.append(piece.file)
-                    change.added += files
-            change.added += inserts.finish()
-        return change
+                    edited.removed.append(number)
+                    edited.added += files
+            edited.added += inserts.finish()
+        return edited
 
     def _without_inserts(self, batches: Iterator[pa.RecordBatch], writer: DataWriter) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -76,31 +112,31 @@ class Edits:
                 chosen = _clause_numbers(unmatched)
                 for number in np.unique(chosen[chosen >= 0]).tolist():
                     cells = unmatched.column(1 + number).filter(chosen == number).flatten()
-                    writer.write(self._fitter.rows(list(self._clauses[number].values), cells, self._types[number]))
-                    self.counts["inserted"] += len(cells[0])
+                    writer.write(self._fitter.rows(self._effects[number].places, cells, self._effects[number].types))
+                    self._counts["inserted"] += len(cells[0])
                 batch = batch.filter(batch.column(0).is_valid())
             yield batch
 
-    def _edits_of(self, piece: Slice, rows: pa.RecordBatch) -> FileEdits:
+    def _edits_of(self, slice_number: int, rows: pa.RecordBatch) -> FileEdits:
         positions = rows.column(0).to_numpy() & (2**POSITION_BITS - 1)
         chosen = _clause_numbers(rows)
-        deleting = np.isin(chosen, [n for n, clause in enumerate(self._clauses) if clause.action == "deleted"])
+        deleting = np.isin(chosen, [n for n, effect in enumerate(self._effects) if effect.action == "deleted"])
         repeated = np.append(False, positions[1:] == positions[:-1])
         # Deleting a row twice is harmless. Any other pair of actions on one row is a clash.
         clashes = np.unique(positions[repeated & ~(deleting & np.roll(deleting, 1))])
-        if len(clashes):
-            self._on_clash(piece, int(clashes[0]))
-            self.counts[MULTI_JOINED] += len(clashes)
+        if len(clashes) and self._rules.refuses_clashes:
+            error = ClashError("Several source rows would change one row of the target.")
+            error.address = (slice_number << POSITION_BITS) + int(clashes[0])
+            raise error
+        self._counts[MULTI_JOINED] += len(clashes)
         edits = FileEdits(positions[deleting & ~repeated], [])
-        self.counts["deleted"] += len(edits.deleted)
-        for number, clause in enumerate(self._clauses):
+        self._counts["deleted"] += len(edits.deleted)
+        for number, effect in enumerate(self._effects):
             mask = (chosen == number) & ~repeated
-            if clause.action == "updated" and mask.any():
-                cells = zip(
-                    clause.values, rows.column(1 + number).filter(mask).flatten(), self._types[number], strict=True
-                )
+            if effect.action == "updated" and mask.any():
+                cells = zip(effect.places, rows.column(1 + number).filter(mask).flatten(), effect.types, strict=True)
                 edits.updates.append(Update(positions[mask], {cell[0]: self._fitter.column(*cell) for cell in cells}))
-                self.counts["updated"] += int(mask.sum())
+                self._counts["updated"] += int(mask.sum())
         return edits
 
 

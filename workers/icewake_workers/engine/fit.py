@@ -12,7 +12,8 @@ from pyiceberg.types import IcebergType, NestedField
 from icewake_shared.errors import DataError
 from icewake_shared.names import TableName, display
 from icewake_workers.engine import types
-from icewake_workers.engine.sandbox import Sandbox, reason_of
+from icewake_workers.engine.failures import reason_of
+from icewake_workers.engine.sandbox import Sandbox
 from icewake_workers.lake.arrow import arrow_schema, arrow_type, constant, rebuild, to_mask, unnest
 
 

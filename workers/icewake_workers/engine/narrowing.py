@@ -8,6 +8,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyiceberg import types as it
 from sqlglot import exp
 
@@ -17,8 +18,11 @@ from icewake_workers.engine.sandbox import INTERNAL, Sandbox
 from icewake_workers.lake.arrow import as_integers
 from icewake_workers.lake.filters import Condition
 
+# A column of the target, and the source's column that it must equal.
+Pair = tuple[it.NestedField, exp.Expr]
+
+MAX_KEYS = 100_000
 _KEPT = f"{INTERNAL}kept"
-_MAX_KEYS = 100_000
 _SMALL_TARGET_ROWS = 100_000
 _WHOLE = ("tinyint", "smallint", "integer", "bigint", "hugeint", "decimal")
 # By the target column's type: DuckDB's types that compare with it value for value.
@@ -28,6 +32,8 @@ _COMPARABLE: dict[type, tuple[str, ...]] = {
     it.DateType: ("date",),
     it.TimestampType: ("timestamp",),
     it.TimestamptzType: ("timestamp with time zone",),
+    it.UUIDType: ("uuid",),
+    it.BinaryType: ("blob",),
 }
 
 
@@ -35,18 +41,18 @@ class Narrowing:
     """Made from the query as it was written, and applied once it is translated."""
 
     def __init__(self, select: exp.Expr, target: TargetScan) -> None:
-        self._target, self._pairs = target, []
+        self._target = target
+        self.pairs: list[Pair] = []
         manifests = target.table.manifests(target.table.head)
         files = sum((each.added_files_count or 0) + (each.existing_files_count or 0) for each in manifests)
         self._rows = sum((each.added_rows_count or 0) + (each.existing_rows_count or 0) for each in manifests)
         joins = select.args.get("joins") or []
-        is_worthwhile = files > 1 or self._rows > _SMALL_TARGET_ROWS
-        if select.find(exp.Collate):  # texts that differ may then be equal, and no type shows it
-            return
-        if is_worthwhile and len(joins) == 1 and isinstance(joins[0].this, exp.Table | exp.Subquery):
-            self._pairs = list(self._equated(select, joins[0]))
+        # With COLLATE, texts that differ may be equal, and no type shows it.
+        if len(joins) == 1 and isinstance(joins[0].this, exp.Table | exp.Subquery) and not select.find(exp.Collate):
+            self.pairs = list(self._equated(select, joins[0]))
+        self.is_due = bool(self.pairs) and (files > 1 or self._rows > _SMALL_TARGET_ROWS)
 
-    def _equated(self, select: exp.Expr, join: exp.Join) -> Iterator[tuple[it.NestedField, exp.Expr]]:
+    def _equated(self, select: exp.Expr, join: exp.Join) -> Iterator[Pair]:
         own, source = select.args["from_"].this.alias, join.this.alias.lower()
         fields = [field for field in self._target.table.schema.fields if not types.is_variant(field)]
         where = select.args.get("where")
@@ -58,33 +64,51 @@ class Narrowing:
                     yield field, exp.Column(this=theirs.this.copy())
 
     def apply(self, sandbox: Sandbox, select: exp.Expr) -> None:
-        if not self._pairs:
-            return
-        source = select.args["joins"][0].this
-        query = exp.select("*").from_(source.copy())
-        query.set("with_", clause.copy() if (clause := select.args.get("with_")) else None)
+        self.is_due = False
         try:
-            rows = sandbox.keep(_KEPT, query)
+            rows = sandbox.keep(_KEPT, source_query(select))
         except (duckdb.DataError, duckdb.InvalidInputException):
             return  # it may be in a value that the edit never uses
         if rows is None:
             return
-        alias = exp.TableAlias(this=source.args["alias"].this.copy())
-        # Not the table itself, whose hidden rowid would clash with a column of the target.
-        source.replace(exp.Subquery(this=exp.select("*").from_(_KEPT), alias=alias))
-        for field, column in self._pairs:
+        replace_source(select, _KEPT)
+        for field, column in self.pairs:
             self._target.narrowed += _conditions(sandbox, field, column, rows)
         if rows < self._rows:  # DuckDB cannot know how large the target is, and might hash that
             sandbox.join_as_written()
 
 
+def source_query(select: exp.Expr) -> exp.Select:
+    query = exp.select("*").from_(select.args["joins"][0].this.copy())
+    query.set("with_", clause.copy() if (clause := select.args.get("with_")) else None)
+    return query
+
+
+def replace_source(select: exp.Expr, table: str) -> None:
+    source = select.args["joins"][0].this
+    alias = exp.TableAlias(this=source.args["alias"].this.copy())
+    # Not the table itself, whose hidden rowid would clash with a column of the target.
+    source.replace(exp.Subquery(this=exp.select("*").from_(table), alias=alias))
+
+
+def are_comparable(field: it.NestedField, duck_type: Any) -> bool:
+    return not types.is_json(duck_type) and duck_type.id in _COMPARABLE.get(type(field.field_type), ())
+
+
+def has_bounds(field: it.NestedField) -> bool:
+    """Whether its values are ordered alike by Arrow and by the files' bounds."""
+    return not isinstance(field.field_type, it.UUIDType | it.BinaryType)
+
+
+def conditions_for(field: it.NestedField, keys: pa.Array, are_all: bool) -> list[Condition]:
+    """`keys` are either all of the source's, or include their least and their greatest."""
+    keys = (as_integers(keys) if pa.types.is_temporal(keys.type) else keys).drop_null()
+    if are_all or not len(keys):
+        return [Condition(field, "in", tuple(keys.unique().to_pylist()))]
+    return [Condition(field, ">=", (pc.min(keys).as_py(),)), Condition(field, "<=", (pc.max(keys).as_py(),))]
+
+
 def _conditions(sandbox: Sandbox, field: it.NestedField, column: exp.Expr, rows: int) -> list[Condition]:
-    name = column.sql("duckdb", identify=True)
-    few = f"SELECT DISTINCT {name} FROM {_KEPT} WHERE {name} IS NOT NULL"
-    keys, kind = sandbox.column(few if rows <= _MAX_KEYS else f"SELECT unnest([min({name}), max({name})]) FROM {_KEPT}")
-    if types.is_json(kind) or kind.id not in _COMPARABLE.get(type(field.field_type), ()):
-        return []
-    values: list[Any] = (as_integers(keys) if pa.types.is_temporal(keys.type) else keys).drop_null().to_pylist()
-    if rows <= _MAX_KEYS or not values:
-        return [Condition(field, "in", tuple(values))]
-    return [Condition(field, ">=", (values[0],)), Condition(field, "<=", (values[1],))]
+    name, are_few = column.sql("duckdb", identify=True), rows <= MAX_KEYS
+    keys, kind = sandbox.column(f"SELECT {name if are_few else f'unnest([min({name}), max({name})])'} FROM {_KEPT}")
+    return conditions_for(field, keys, are_few) if has_bounds(field) and are_comparable(field, kind) else []

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
@@ -47,13 +48,30 @@ def _sees_every_column(node: exp.Expr, select: exp.Select, alias: str) -> bool:
 
 
 def needed_columns(tree: exp.Expr, source: exp.Table, names: Sequence[str]) -> list[str]:
+    """A column that is left out because a star excludes it is also taken off that star's list."""
     select = source.parent_select
     if select is None or _reshaped(source) or not isinstance(source.parent, exp.From | exp.Join):
         return list(names)
-    if any(_sees_every_column(node, select, source.alias.lower()) for node in select.walk()):
+    alias = source.alias.lower()
+    mentions = Counter(it.name.lower() for it in tree.find_all(exp.Identifier) if not _is_of_another(it, alias))
+    seeing = [node for node in select.walk() if _sees_every_column(node, select, alias)]
+    if not seeing:
+        return [name for name in names if name.lower() in mentions]
+    star = seeing[0]
+    is_output = (star.parent if isinstance(star.parent, exp.Column) else star).parent is select
+    if len(seeing) > 1 or select.args.get("joins") or not is_output:
         return list(names)
-    mentioned = {identifier.name.lower() for identifier in tree.find_all(exp.Identifier)}
-    return [name for name in names if name.lower() in mentioned]
+    excluded = {it.name.lower(): it for it in star.args.get("except_") or () if not it.table}
+    unread = [name for name in names if name.lower() in excluded and mentions[name.lower()] == 1][: len(names) - 1]
+    for name in unread:
+        excluded[name.lower()].pop()
+    return [name for name in names if name not in unread]
+
+
+def _is_of_another(name: exp.Identifier, alias: str) -> bool:
+    """As `b` is in `other.b`, be that a table's column or a struct's field."""
+    column = name.parent
+    return isinstance(column, exp.Column) and name.arg_key == "this" and column.table.lower() not in ("", alias)
 
 
 def conditions_on(source: exp.Table, fields: Sequence[NestedField]) -> list[Condition]:

@@ -2,7 +2,8 @@
 
 import getpass
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import pyarrow as pa
 from sqlglot import exp
@@ -12,12 +13,13 @@ from icewake_shared.syntax.tasks import HAS_DATA, PREDECESSOR_VALUE, is_call
 from icewake_shared.syntax.tokens import DIALECT
 from icewake_shared.syntax.trees import name_of
 from icewake_workers.context import Context
-from icewake_workers.engine import casing, pushdown, table_functions, types
+from icewake_workers.engine import casing, table_functions
 from icewake_workers.engine.arguments import value_of
+from icewake_workers.engine.inputs import Input, conditions_on
 from icewake_workers.engine.narrowing import Narrowing
 from icewake_workers.engine.relations import Relation, TargetScan
 from icewake_workers.engine.rewrites import REWRITES
-from icewake_workers.engine.sandbox import INTERNAL, Answer, Sandbox
+from icewake_workers.engine.sandbox import INTERNAL, Answer, Heading, Sandbox, Sql
 from icewake_workers.engine.sources import TARGET, Sources, sources_in
 from icewake_workers.lake.filters import Condition
 from icewake_workers.lake.table import LakeTable
@@ -25,7 +27,7 @@ from icewake_workers.streams.gate import answer_call
 from icewake_workers.streams.pending import Batch
 
 _MAX_NAME = 200
-_JSON = pa.json_(pa.large_string())
+_SESSION_FUNCTIONS = (exp.CurrentSchema, exp.CurrentDatabase, exp.CurrentUser, exp.CurrentRole)
 
 
 class Query:
@@ -39,7 +41,7 @@ class Query:
         target: TargetScan | None = None,
     ) -> None:
         self._context, self._target = context, target
-        self._tree = tree = tree.copy()
+        self.tree = tree = tree.copy()
         name_outputs(tree)
         batches: Mapping[ObjectName, Batch] | None = None if consumed is None else {b.stream.name: b for b in consumed}
         self._nested = _answer_argument_queries(context, tree, consumed)
@@ -49,6 +51,10 @@ class Query:
             for node in sources_in(tree)
         ]
         self.relations = [relation for _, relation in self._bound]
+        # Set by `translate`:
+        self.sql = Sql("", {})
+        self.inputs: list[Input] = []
+        self.narrowing: Narrowing | None = None
 
     def reads(self, table: LakeTable) -> bool:
         directly = any(relation.table and relation.table.uuid == table.uuid for relation in self.relations)
@@ -57,21 +63,44 @@ class Query:
     def plan(self) -> list[tuple[Name, Relation, list[Condition]]]:
         """The tables and streams, each with the filters that it would be read with. The query is spent after this."""
         named = [(name_of(node), node, it) for node, it in self._bound if isinstance(node, exp.Table) and it.table]
-        _give_aliases(self._tree, [node for node, _ in self._bound])
-        return [(name, relation, _conditions(node, relation)) for name, node, relation in named]
+        _give_aliases(self.tree, [node for node, _ in self._bound])
+        return [(name, relation, conditions_on(node, relation)) for name, node, relation in named]
 
-    def run(self, sandbox: Sandbox) -> Answer:
-        tree = self._tree
+    def translate(self, sandbox: Sandbox) -> None:
+        """Register the inputs, and put `tree` in DuckDB's words. A query belongs to one sandbox."""
+        if self.sql.text:
+            return
+        tree = self.tree
         self._answer_session_functions()
         _give_aliases(tree, [node for node, _ in self._bound])
         renames = casing.settle_case(tree, [relation.schema for relation in self.relations])
         nodes = [_point_at(node, f"{INTERNAL}{number}") for number, (node, _) in enumerate(self._bound)]
-        for node, relation in zip(nodes, self.relations, strict=True):
-            self._register(sandbox, node, relation, renames)
-        narrowing = Narrowing(tree, self._target) if self._target and not renames else None
+        self.inputs = [Input.of(tree, *pair, renames) for pair in zip(nodes, self.relations, strict=True)]
+        for it in self.inputs:
+            it.shape.register(sandbox, partial(it.read, self._context.executor))
+        self.narrowing = Narrowing(tree, self._target) if self._target and not renames else None
         for rewrite in REWRITES:
             rewrite(tree)
-        answer = sandbox.run(tree, narrowing.apply if narrowing else None)
+        sandbox.translate(tree)
+        self.sql = Sql.of(tree)
+
+    def describe(self, sandbox: Sandbox) -> Heading:
+        """This finds any mistake, and reads no row."""
+        self.translate(sandbox)
+        names, kinds = sandbox.describe(self.sql)
+        return Heading([casing.restore(name) for name in names], kinds)
+
+    def narrow(self, sandbox: Sandbox) -> None:
+        """Compute an edit's source, if its keys may rule out files of the target."""
+        if self.narrowing and self.narrowing.is_due:
+            with sandbox.explaining(self.sql):
+                self.narrowing.apply(sandbox, self.tree)
+            self.sql = Sql.of(self.tree)
+
+    def run(self, sandbox: Sandbox) -> Answer:
+        self.translate(sandbox)
+        self.narrow(sandbox)
+        answer = sandbox.execute(self.sql)
         names = [casing.restore(name) for name in answer.schema.names]
         if names == answer.schema.names:
             return answer
@@ -79,36 +108,18 @@ class Query:
         return Answer(schema, answer.types, (batch.rename_columns(names) for batch in answer.batches))
 
     def _answer_session_functions(self) -> None:
-        for node in list(self._tree.find_all(exp.Anonymous, exp.CurrentSchema, exp.CurrentDatabase, exp.CurrentUser)):
+        caller = self._context.caller
+        for node in list(self.tree.find_all(exp.Anonymous, *_SESSION_FUNCTIONS)):
             if isinstance(node, exp.CurrentSchema):
                 node.replace(exp.Literal.string(".".join(part.stored for part in self._context.schema)))
             elif isinstance(node, exp.CurrentDatabase):
                 node.replace(exp.Literal.string(self._context.catalogs.default_name))
             elif isinstance(node, exp.CurrentUser):
-                node.replace(exp.Literal.string(_user()))
+                node.replace(exp.Literal.string(caller.name if caller.role else _user()))
+            elif isinstance(node, exp.CurrentRole):
+                node.replace(exp.convert(caller.role))
             elif is_call(node, HAS_DATA, PREDECESSOR_VALUE):
                 node.replace(exp.convert(answer_call(self._context, node)))
-
-    def _register(self, sandbox: Sandbox, node: exp.Table, relation: Relation, renames: dict[str, str]) -> None:
-        every = relation.schema.names
-        columns = every if renames.keys() & every else pushdown.needed_columns(self._tree, node, every)
-        stored = relation.table.schema.fields if relation.table else ()
-        as_json = {field.name for field in stored if types.is_variant(field)}
-        conditions = _conditions(node, relation)
-        fields = [(renames.get(n, n), _JSON if n in as_json else relation.schema.field(n).type) for n in columns]
-        schema = pa.schema(fields or [(f"{INTERNAL}none", pa.null())])  # DuckDB wants at least one column
-
-        def read() -> Iterator[pa.RecordBatch]:
-            for batch in relation.read(self._context.executor, columns, conditions):
-                arrays = [_JSON.wrap_array(batch[name]) if name in as_json else batch[name] for name in columns]
-                yield pa.RecordBatch.from_arrays(arrays or [pa.nulls(batch.num_rows)], schema=schema)
-
-        sandbox.register(node.name, schema, read)
-
-
-def _conditions(node: exp.Table, relation: Relation) -> list[Condition]:
-    stored = relation.table.schema.fields if relation.table else ()
-    return pushdown.conditions_on(node, [field for field in stored if not types.is_variant(field)])
 
 
 def _answer_argument_queries(context: Context, tree: exp.Expr, consumed: Sequence[Batch] | None) -> list[Query]:

@@ -1,6 +1,6 @@
 """What a FROM clause can name, each able to give some of its columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import pyarrow as pa
@@ -8,6 +8,9 @@ from pyiceberg.types import NestedField
 
 from icewake_workers.delta.changes import Changes
 from icewake_workers.delta.executor import Executor
+from icewake_workers.delta.on_ray.stages import Stages
+from icewake_workers.delta.parts import Batches as Batches
+from icewake_workers.delta.parts import Part
 from icewake_workers.delta.units import SMALL_FILE_BYTES, ReadUnit, cut
 from icewake_workers.engine.sandbox import INTERNAL
 from icewake_workers.lake.arrow import arrow_schema, filtered, is_among
@@ -19,8 +22,6 @@ from icewake_workers.lake.table import LakeTable
 # A target row's address: the number of its slice, shifted by POSITION_BITS, plus its position in the file.
 ROW_ADDRESS = f"{INTERNAL}row"
 POSITION_BITS = 40
-
-Batches = Iterator[pa.RecordBatch]
 
 
 class Relation(Protocol):
@@ -46,17 +47,27 @@ class TableScan(Relation):
         self.snapshot_id = snapshot_id
 
     def read(self, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]) -> Batches:
+        return executor.run_locally(self._units(columns, conditions))
+
+    def size(self, conditions: Sequence[Condition]) -> int:
+        return sum(piece.size for piece in plan_scan(self.table, self.snapshot_id, conditions))
+
+    def parts(
+        self, stages: Stages, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]
+    ) -> list[Part]:
+        return [Part(unit.run, unit.size) for unit in self._units(columns, conditions)]
+
+    def _units(self, columns: Sequence[str], conditions: Sequence[Condition]) -> list[ReadUnit]:
         source, fields = FileSource.of(self.table), _fields(self.table, columns)
         pieces = cut(plan_scan(self.table, self.snapshot_id, conditions))
-        return executor.run_locally(
-            [ReadUnit(source, slices, fields, None, tuple(conditions), share) for slices, share in pieces]
-        )
+        return [ReadUnit(source, slices, fields, None, tuple(conditions), share) for slices, share in pieces]
 
 
 class _AddressedUnit:
-    def __init__(self, unit: ReadUnit, numbers: dict[Slice, int]) -> None:
+    def __init__(self, unit: ReadUnit, numbers: Mapping[Slice, int]) -> None:
         self._unit = unit
-        self._numbers = numbers
+        self._numbers = {piece: numbers[piece] for piece in unit.slices}
+        self.size = unit.size
 
     def run(self, stats: ReadStats) -> Batches:
         unit = self._unit
@@ -73,23 +84,35 @@ class _AddressedUnit:
 
 
 class TargetScan(Relation):
-    """The target of UPDATE, DELETE or MERGE, with each row's address. `slices` is set once it is read."""
+    """The target of UPDATE, DELETE or MERGE, with each row's address. `slices` is set once it is planned."""
 
     table: LakeTable
 
     def __init__(self, table: LakeTable) -> None:
         self.table = table
         self.schema = arrow_schema(table.schema.fields).append(pa.field(ROW_ADDRESS, pa.int64()))
+        self._source = FileSource.of(table)
         self.slices: list[Slice] = []
         self.narrowed: list[Condition] = []  # what a row must pass to meet any row of the source
 
     def read(self, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]) -> Batches:
-        conditions = [*conditions, *self.narrowed]
-        self.slices = plan_scan(self.table, self.table.head, conditions)
-        numbers = {piece: number for number, piece in enumerate(self.slices)}
-        source, fields = FileSource.of(self.table), _fields(self.table, columns)
-        units = (ReadUnit(source, slices, fields, None, tuple(conditions), share) for slices, share in cut(self.slices))
-        return executor.run_locally([_AddressedUnit(unit, numbers) for unit in units])
+        return executor.run_locally(self._units(dict(enumerate(self.plan(conditions))), columns, conditions))
+
+    def plan(self, conditions: Sequence[Condition]) -> list[Slice]:
+        self.slices = plan_scan(self.table, self.table.head, [*conditions, *self.narrowed])
+        return self.slices
+
+    def parts(self, slices: Mapping[int, Slice], columns: Sequence[str], conditions: Sequence[Condition]) -> list[Part]:
+        """Of some planned slices, by their numbers."""
+        return [Part(unit.run, unit.size) for unit in self._units(slices, columns, conditions)]
+
+    def _units(
+        self, slices: Mapping[int, Slice], columns: Sequence[str], conditions: Sequence[Condition]
+    ) -> list[_AddressedUnit]:
+        numbers, tests = {piece: number for number, piece in slices.items()}, (*conditions, *self.narrowed)
+        fields = _fields(self.table, columns)
+        units = (ReadUnit(self._source, some, fields, None, tests, share) for some, share in cut(list(numbers)))
+        return [_AddressedUnit(unit, numbers) for unit in units]
 
 
 class ChangeScan(Relation):
@@ -100,6 +123,14 @@ class ChangeScan(Relation):
 
     def read(self, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]) -> Batches:
         return self.changes.read(executor, columns, conditions)
+
+    def size(self, conditions: Sequence[Condition]) -> int:
+        return self.changes.size
+
+    def parts(
+        self, stages: Stages, executor: Executor, columns: Sequence[str], conditions: Sequence[Condition]
+    ) -> list[Part]:
+        return self.changes.parts(stages, executor, columns, conditions)
 
 
 class InMemory(Relation):

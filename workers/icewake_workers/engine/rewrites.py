@@ -22,10 +22,7 @@ _WIDER = {
 _METADATA_NAMES = {field.name for field in METADATA_FIELDS}
 # These tell of the machine, or act on it.
 _DENIED_FUNCTIONS = {"current_setting", "getenv", "getvariable", "sleep_ms", "write_log", "current_query"}
-_REFUSED = (
-    *(exp.Lock, exp.Placeholder, exp.Sort, exp.Distribute, exp.Cluster, exp.WithTableHint),
-    exp.CurrentRole,
-)
+_REFUSED = (exp.Lock, exp.Placeholder, exp.Sort, exp.Distribute, exp.Cluster, exp.WithTableHint)
 
 
 def refuse_what_would_be_ignored(tree: exp.Expr) -> None:

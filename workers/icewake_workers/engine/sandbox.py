@@ -1,6 +1,5 @@
 """One statement's DuckDB. It sees the relations that are registered with it, and nothing of the machine."""
 
-import re
 import shutil
 import tempfile
 import threading
@@ -8,16 +7,17 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeVar
 
 import duckdb
 import pyarrow as pa
 from sqlglot import ErrorLevel, exp
 from sqlglot import errors as sqlglot_errors
 
-from icewake_shared.errors import DataError, IcewakeError, LimitError, SqlError, UnsupportedError
-from icewake_workers.delta.executor import Executor
-from icewake_workers.engine import dialect
+from icewake_shared.errors import SqlError, UnsupportedError
+from icewake_workers.delta.executor import Allowance
+from icewake_workers.engine import dialect, failures
 from icewake_workers.engine.dialect import macros
 
 T = TypeVar("T")
@@ -32,10 +32,30 @@ _LOCKED_DOWN = {
     "python_enable_replacements": False,
     "ieee_floating_point_ops": False,  # so that 1/0 is an error and not infinity
 }
-_DATA_ERRORS = (duckdb.DataError, duckdb.InvalidInputException)
-_DUCKDB_ADVICE = re.compile(
-    r"\s*((?<=by zero) in expression|Use TRY\(|You might need|Candidate functions|Use \"SET|LINE \d+:).*", re.DOTALL
+_CLOCKS = (
+    *("now", "get_current_timestamp", "transaction_timestamp", "current_localtimestamp"),
+    *("today", "current_date", "get_current_time", "current_localtime"),
 )
+
+
+@dataclass(frozen=True)
+class Sql:
+    """A translated query. It can be sent to another process."""
+
+    text: str
+    offsets: dict[str, int]  # where the user first wrote each name, for errors to point at
+
+    @classmethod
+    def of(cls, tree: exp.Expr) -> "Sql":
+        named = (node for node in tree.find_all(exp.Identifier, exp.Anonymous) if "start" in node.meta)
+        offsets = dict(sorted(((node.name.lower(), int(node.meta["start"])) for node in named), reverse=True))
+        with _translating():
+            return cls(tree.sql("duckdb", identify=True, unsupported_level=ErrorLevel.RAISE), offsets)
+
+
+class Heading(NamedTuple):
+    names: list[str]
+    types: list[Any]  # DuckDB's own
 
 
 @dataclass
@@ -60,21 +80,26 @@ class _Scannable:
 
 
 class Sandbox:
-    def __init__(self, executor: Executor, *, for_writing: bool = False) -> None:
+    def __init__(self, allowance: Allowance, *, for_writing: bool = False) -> None:
         self._folder = tempfile.mkdtemp(prefix="icewake-")
-        self._halt = executor.halt
+        self._halt = allowance.halt
         self._failure: BaseException | None = None
         self._readers: list[Generator[pa.RecordBatch, None, None]] = []
         self._macros: set[str] = set()
         self._described: dict[str, list[tuple[str, str]]] = {}
+        self._bound: dict[str, duckdb.DuckDBPyRelation] = {}  # described, and likely to be run next
         self._lock = threading.Lock()
         self._helper = ThreadPoolExecutor(1, thread_name_prefix="icewake-query")
-        sizing = {"threads": executor.threads, "memory_limit": f"{executor.memory // 2}B"}
-        own = {"temp_directory": self._folder, "arrow_large_buffer_size": for_writing}
-        self.connection = duckdb.connect(config=_LOCKED_DOWN | sizing | own)  # type: ignore[arg-type]
-        self.connection.execute(
+        sizing = {"threads": allowance.threads, "memory_limit": f"{allowance.memory // 2}B"}
+        self._config = _LOCKED_DOWN | sizing | {"temp_directory": self._folder, "arrow_large_buffer_size": for_writing}
+
+    @cached_property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """It takes 30 ms to open, and values that fit their columns as they are never need it."""
+        return duckdb.connect(config=self._config).execute(  # type: ignore[arg-type]
             "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;"
-            "SET enable_external_access = false; SET allowed_configs = ['disabled_optimizers'];"
+            "SET enable_external_access = false;"
+            "SET allowed_configs = ['disabled_optimizers', 'arrow_lossless_conversion'];"
             "SET lock_configuration = true"
         )
 
@@ -82,11 +107,12 @@ class Sandbox:
         return self
 
     def __exit__(self, *_: object) -> None:
-        idle = self._helper.submit(lambda: None)
-        while wait([idle], timeout=0.02).not_done:
-            self.connection.interrupt()  # repeated, as one that comes before the query has started is lost
+        if "connection" in vars(self):
+            idle = self._helper.submit(lambda: None)
+            while wait([idle], timeout=0.02).not_done:
+                self.connection.interrupt()  # repeated, as one that comes before the query has started is lost
+            self.connection.close()
         self._helper.shutdown()
-        self.connection.close()
         for reader in self._readers:
             if not reader.gi_running:  # type: ignore[attr-defined]
                 reader.close()
@@ -106,30 +132,56 @@ class Sandbox:
 
         self.connection.register(name, _Scannable(schema, open_reader))
 
-    def run(self, tree: exp.Expr, prepare: Callable[["Sandbox", exp.Expr], None] | None = None) -> Answer:
-        """Translates the tree in place. `prepare` may then change it."""
+    def run(self, tree: exp.Expr) -> Answer:
+        self.translate(tree)
+        return self.execute(Sql.of(tree))
+
+    def translate(self, tree: exp.Expr) -> None:
+        """In place."""
         with _translating():
             dialect.translate(tree, self._describe)
-        if prepare:
-            with self._translated(tree):
-                self._bind(_sql_of(tree))  # so that a mistake is found before any work is done
-                prepare(self, tree)
-        sql = _sql_of(tree)
-        with self._translated(tree):
-            relation = self._bind(sql)
+
+    def describe(self, sql: Sql) -> Heading:
+        with self.explaining(sql):
+            relation = self._bound[sql.text] = self._bind(sql.text)
+            return Heading(relation.columns, relation.types)
+
+    def binds(self, sql: Sql) -> bool:
+        return bool(self._describe(sql.text))
+
+    def arrow_schema(self, sql: Sql) -> pa.Schema:
+        with self.explaining(sql):
+            return self._bind(sql.text).limit(0).to_arrow_table().schema
+
+    def execute(self, sql: Sql) -> Answer:
+        with self.explaining(sql):
+            relation = self._bound.pop(sql.text) if sql.text in self._bound else self._bind(sql.text)
             types = relation.types
             reader = self._interruptibly(lambda: relation.to_arrow_reader(_RESULT_BATCH_ROWS))
 
         def batches() -> Iterator[pa.RecordBatch]:
-            with self._translated(tree):
+            with self.explaining(sql):
                 while (batch := self._interruptibly(lambda: next(reader, None))) is not None:
                     yield batch
 
         return Answer(reader.schema, types, batches())
 
+    def export(self, *, lossless: bool) -> None:
+        """Lossless answers have extension types, by which another DuckDB gives them the types that they had here."""
+        self.connection.execute(f"SET arrow_lossless_conversion = {lossless}")
+
+    def clock(self) -> dict[str, str]:
+        """What each function that tells the time gives now, as SQL."""
+        cells = (f"format('CAST(''{{}}'' AS {{}})', {name}()::VARCHAR, typeof({name}()))" for name in _CLOCKS)
+        return dict(zip(_CLOCKS, self.connection.sql(f"SELECT {', '.join(cells)}").fetchall()[0], strict=True))
+
+    def stop_clock(self, clock: dict[str, str]) -> None:
+        """So that all the workers of a statement tell one time."""
+        self.connection.execute("".join(f'CREATE MACRO "{name}"() AS {value};' for name, value in clock.items()))
+
     def keep(self, name: str, query: exp.Expr) -> int | None:
         """Store a translated query's rows as a table, and count them. None if it cannot stand alone."""
-        sql = _sql_of(query)
+        sql = Sql.of(query).text
         try:
             columns = self._bind(sql).columns
         except duckdb.BinderException:
@@ -187,7 +239,8 @@ class Sandbox:
         return outcome.result()
 
     @contextmanager
-    def _translated(self, tree: exp.Expr) -> Iterator[None]:
+    def explaining(self, sql: Sql) -> Iterator[None]:
+        """DuckDB's errors become ours, and a halt interrupts it."""
         try:
             with self._halt.interrupting(self.connection.interrupt):
                 yield
@@ -195,12 +248,7 @@ class Sandbox:
             self._halt.check()
             if self._failure:
                 raise self._failure from None
-            raise _translate(error, tree) from None
-
-
-def _sql_of(tree: exp.Expr) -> str:
-    with _translating():
-        return tree.sql("duckdb", identify=True, unsupported_level=ErrorLevel.RAISE)
+            raise failures.translate(error, sql.offsets) from None
 
 
 @contextmanager
@@ -213,46 +261,3 @@ def _translating() -> Iterator[None]:
     except (sqlglot_errors.ParseError, AttributeError, IndexError) as error:
         # sqlglot's parser lets some calls through that lack an argument.
         raise SqlError("A function has the wrong arguments.") from error
-
-
-def reason_of(error: Exception) -> str:
-    """DuckDB's message, without its name for the error or its advice on settings that users cannot change."""
-    if ours := macros.FAILURE.search(str(error).partition("\n\nLINE ")[0]):
-        return ours[1]
-    text = _DUCKDB_ADVICE.sub("", re.sub(r"^[\w ]+ Error: ", "", str(error)))
-    text = re.sub(rf',? ?"(?:[^"]*\.)?{INTERNAL}\w+"', "", text)
-    return " ".join(text.split()).removesuffix("Candidate bindings:").rstrip(".! ")[:1000]
-
-
-def _translate(error: Exception, tree: exp.Expr) -> IcewakeError:
-    if "Out of Memory" in str(error):
-        return LimitError("The statement needs more memory than it may use. Raise ICEWAKE_MEMORY_LIMIT.")
-    if "Max expression depth" in str(error):
-        return LimitError("An expression is nested more than 1,000 deep. Use IN, a join, or several statements.")
-    if f'"{INTERNAL}row" must appear in the GROUP BY' in str(error):
-        return SqlError("An aggregate cannot stand directly in UPDATE or MERGE. Put it in a subquery.")
-    reason = reason_of(error)
-    column = re.match(r'Referenced column "(.*?)" (?:was )?not found.*?(?:Candidate bindings: (.*))?$', reason)
-    function = re.match(r"\w+ Function with name \"?(.*?)\"? (?:does not exist|is not in the catalog)", reason)
-    if column:
-        reason = f"Column {column[1]} does not exist" + (f". Did you mean {column[2]}?" if column[2] else "")
-    elif function:
-        reason = f"The function {function[1].upper()} does not exist, or is not supported"
-    named = [function[1]] if function else re.findall(r'"(.*?)"', str(error).partition("\n")[0])
-    is_data = isinstance(error, _DATA_ERRORS) or not isinstance(error, duckdb.Error)
-    return (DataError if is_data else SqlError)(
-        reason + ("" if reason.endswith("?") else "."), offset=_find(tree, named)
-    )
-
-
-def _find(tree: exp.Expr, names: list[str]) -> int | None:
-    """Where the user wrote the last of the names that a message quotes."""
-    for name in reversed(names):
-        places = [
-            node.meta["start"]
-            for node in tree.find_all(exp.Identifier, exp.Anonymous)
-            if node.name.lower() == name.lower() and "start" in node.meta
-        ]
-        if places:
-            return int(min(places))
-    return None

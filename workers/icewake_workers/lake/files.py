@@ -36,11 +36,13 @@ class ReadStats:
     paths: set[str] = field(default_factory=set)
     bytes: int = 0
     row_groups: int = 0
+    delta_rows: int = 0  # that were used on a Ray worker, and so never passed the driver
 
     def add(self, other: "ReadStats") -> None:
         self.paths |= other.paths
         self.bytes += other.bytes
         self.row_groups += other.row_groups
+        self.delta_rows += other.delta_rows
 
 
 def check_readable(table: LakeTable, file: LiveFile) -> None:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,7 @@ from icewake_workers.lake import values
 from icewake_workers.lake.arrow import Indices, filtered
 from icewake_workers.lake.files import FileSource, ReadStats
 from icewake_workers.lake.scan import Slice, fetching_ahead, read_slice
-from icewake_workers.lake.writer import DataWriter, Layout
+from icewake_workers.lake.writer import Layout, write_files
 
 _FETCHED_WHOLE_BYTES = 32 * 2**20
 
@@ -51,10 +50,7 @@ class Rewrite:
                 if first is None:
                     return None
                 batches = self._edited(source, stats) if first[0] else itertools.chain([first[1]], batches)
-            with closing(DataWriter(self.layout, self.memory, on_create)) as writer:
-                for batch, _ in batches:
-                    writer.write(batch)
-                return writer.finish()
+            return write_files(self.layout, (batch for batch, _ in batches), self.memory, on_create)
 
     def _edited(self, source: FileSource, stats: ReadStats) -> Iterator[tuple[pa.RecordBatch, bool]]:
         """Each batch, and whether an update has changed a value in it."""

@@ -1,7 +1,8 @@
 """Writing rows to Parquet data files, partition by partition, in bounded memory."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -215,6 +216,15 @@ class DataWriter:
         self._files.append(file)
         del self._open[partition.path]
         partition.writer = partition.sink = None
+
+
+def write_files(
+    layout: Layout, batches: Iterable[pa.RecordBatch], memory: int, on_create: Callable[[str], None]
+) -> list[DataFile]:
+    with closing(DataWriter(layout, memory, on_create)) as writer:
+        for batch in batches:
+            writer.write(batch)
+        return writer.finish()
 
 
 def _as_stored(array: pa.Array, target: pa.Field) -> pa.Array:

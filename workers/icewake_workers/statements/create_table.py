@@ -23,9 +23,8 @@ from icewake_workers.consume import protocol, receipts
 from icewake_workers.consume.commit import RunAnew, Staged
 from icewake_workers.context import Context
 from icewake_workers.engine import definitions, types
-from icewake_workers.engine.fit import Fitter
 from icewake_workers.engine.query import Query
-from icewake_workers.engine.sandbox import Answer, Sandbox
+from icewake_workers.engine.sandbox import Sandbox
 from icewake_workers.engine.views import expand_views
 from icewake_workers.lake import private
 from icewake_workers.lake.catalogs import check_new_name
@@ -35,7 +34,7 @@ from icewake_workers.lake.spool import Spool
 from icewake_workers.lake.table import PENDING_PROPERTY, LakeTable
 from icewake_workers.lake.writer import Layout
 from icewake_workers.statements import output
-from icewake_workers.statements.dml import OnCreate, TableWrite, row_count, write_rows
+from icewake_workers.statements.dml import OnCreate, TableWrite, row_count, write_query
 from icewake_workers.streams.pending import Batch
 
 
@@ -122,14 +121,12 @@ class _Create(TableWrite):
             raise _exists(target.name)
         query = Query(context, statement.query, batches) if statement.query else None
         with Sandbox(context.executor, for_writing=True) as sandbox:
-            answer = query.run(sandbox) if query else None
-            schema = self._computed_schema(query, answer, sandbox) if query and answer else _declared_schema(statement)
+            schema = self._computed_schema(query, sandbox) if query else _declared_schema(statement)
             if self._draft:
                 target = self._drafted(target.name, schema, statement.partition_by)
             redefinition = definitions.redefine(target, schema, statement.partition_by, statement.comment)
-            fitter, places = Fitter(sandbox, target.name, redefinition.schema.fields), range(len(schema.fields))
-            rows = (fitter.rows(places, batch.columns, answer.types) for batch in answer.batches) if answer else ()
-            files = write_rows(context, Layout.of(target, redefinition.schema, redefinition.spec), rows, on_create)
+            layout, places = Layout.of(target, redefinition.schema, redefinition.spec), range(len(schema.fields))
+            files = write_query(context, sandbox, query, target.name, layout, places, on_create) if query else []
         # A table that is rebuilt from its own rows still holds the files that were loaded into it.
         forgotten = {} if query and query.reads(target) else dict.fromkeys(receipts.ledgers(target), ())
         change = TableChange(files, remove_all=True, redefinition=redefinition)
@@ -149,14 +146,14 @@ class _Create(TableWrite):
                 raise RunAnew from None
             raise
 
-    def _computed_schema(self, query: Query, answer: Answer, sandbox: Sandbox) -> Schema:
-        statement, ids = self._statement, types.fresh_ids()
-        if statement.columns and len(statement.columns) != len(answer.schema):
-            raise SqlError(f"{len(statement.columns)} column(s) are listed, and the query has {len(answer.schema)}.")
+    def _computed_schema(self, query: Query, sandbox: Sandbox) -> Schema:
+        statement, ids, heading = self._statement, types.fresh_ids(), query.describe(sandbox)
+        if statement.columns and len(statement.columns) != len(heading.names):
+            raise SqlError(f"{len(statement.columns)} column(s) are listed, and the query has {len(heading.names)}.")
         assert statement.query
         stored = _stored_columns(query, statement.query)
         fields = []
-        for index, (name, duck_type) in enumerate(zip(answer.schema.names, answer.types, strict=True)):
+        for index, (name, duck_type) in enumerate(zip(heading.names, heading.types, strict=True)):
             column = statement.columns[index] if statement.columns else None
             if column and column.type:
                 fields.append(definitions.field_for(column, ids))

@@ -1,36 +1,43 @@
 """INSERT, UPDATE, DELETE, MERGE and TRUNCATE."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Generic, TypeVar
 
 import pyarrow as pa
 from pyiceberg.manifest import DataFile
 from sqlglot import exp
 
 from icewake_shared.errors import DataError
-from icewake_shared.names import Name
+from icewake_shared.names import Name, TableName
 from icewake_shared.syntax import statements as st
 from icewake_shared.syntax.trees import name_of
 from icewake_workers.consume import protocol, receipts
 from icewake_workers.consume.commit import Staged
 from icewake_workers.context import Context
-from icewake_workers.engine import dml, inserts
-from icewake_workers.engine.edits import MULTI_JOINED, Edits
+from icewake_workers.delta.executor import Executor
+from icewake_workers.engine import dml, inserts, spread
+from icewake_workers.engine.edits import MULTI_JOINED, ClashError, Edited, Edits, Rules
 from icewake_workers.engine.fit import Fitter
 from icewake_workers.engine.query import Query
-from icewake_workers.engine.relations import TargetScan
+from icewake_workers.engine.relations import POSITION_BITS, TargetScan
 from icewake_workers.engine.sandbox import Sandbox
 from icewake_workers.engine.sources import streams_in
+from icewake_workers.engine.spread import inserts as spread_inserts
+from icewake_workers.engine.spread.edits import SpreadEdit
 from icewake_workers.engine.views import expand_views
 from icewake_workers.lake.files import FileSource, ReadStats
-from icewake_workers.lake.scan import Slice, read_slice
+from icewake_workers.lake.rewrite import Rewrite
+from icewake_workers.lake.scan import read_slice
 from icewake_workers.lake.snapshots import TableChange
 from icewake_workers.lake.spool import Spool
 from icewake_workers.lake.table import LakeTable
-from icewake_workers.lake.writer import DataWriter, Layout
+from icewake_workers.lake.writer import Layout, write_files
 from icewake_workers.statements import output
 from icewake_workers.streams.pending import Batch
 
+Tree = TypeVar("Tree", bound=exp.Expr)
 OnCreate = Callable[[str], None]
 _SHOWN_COLUMNS = 4
 
@@ -38,10 +45,25 @@ _SHOWN_COLUMNS = 4
 def write_rows(
     context: Context, layout: Layout, batches: Iterable[pa.RecordBatch], on_create: OnCreate
 ) -> list[DataFile]:
-    with closing(DataWriter(layout, context.executor.memory // 6, on_create)) as writer:
-        for batch in batches:
-            writer.write(batch)
-        return writer.finish()
+    return write_files(layout, batches, context.executor.memory // 6, on_create)
+
+
+def write_query(
+    context: Context,
+    sandbox: Sandbox,
+    query: Query,
+    table: TableName,
+    layout: Layout,
+    places: Sequence[int],
+    on_create: OnCreate,
+) -> list[DataFile]:
+    """The rows of a query that has been described, whose columns go to `places`."""
+    plan = partial(spread_inserts.plan, context.executor, sandbox, query, table, layout, places)
+    if (files := spread.attempt(context.executor, plan, layout.storage, on_create)) is not None:
+        return files
+    answer, fitter = query.run(sandbox), Fitter(sandbox, table, layout.schema.fields)
+    rows = (fitter.rows(places, batch.columns, answer.types) for batch in answer.batches)
+    return write_rows(context, layout, rows, on_create)
 
 
 def row_count(files: Iterable[DataFile]) -> int:
@@ -61,57 +83,69 @@ class TableWrite(protocol.Write):
         return self.context.table(self.name)
 
 
-class _Insert(TableWrite):
-    def __init__(self, context: Context, tree: exp.Insert) -> None:
+class _Dml(TableWrite, Generic[Tree]):
+    def __init__(self, context: Context, tree: Tree) -> None:
         super().__init__(context, name_of(dml.target_of(tree)), tree)
         self._tree = tree
 
+
+class _Insert(_Dml[exp.Insert]):
     def run(self, target: LakeTable, batches: Sequence[Batch], on_create: OnCreate) -> Staged:
-        reads_target = False
-        with Sandbox(self.context.executor, for_writing=True) as sandbox:
-            fitter = Fitter(sandbox, target.name, target.schema.fields)
-            rows: Iterable[pa.RecordBatch]
+        context, layout, reads_target = self.context, Layout.of(target), False
+        with Sandbox(context.executor, for_writing=True) as sandbox:
             if literals := inserts.literal_columns(self._tree, target):
-                rows = [fitter.rows(*literals, [None] * len(literals[0]))]
+                rows = Fitter(sandbox, target.name, target.schema.fields).rows(*literals, [None] * len(literals[0]))
+                files = write_rows(context, layout, [rows], on_create)
             else:
                 tree, places = inserts.insert_query(self._tree, target)
-                query = Query(self.context, tree, batches)
-                answer, reads_target = query.run(sandbox), query.reads(target)
-                dml.check_count(target, len(places), len(answer.schema))
-                rows = (fitter.rows(places, batch.columns, answer.types) for batch in answer.batches)
-            files = write_rows(self.context, Layout.of(target), rows, on_create)
+                query = Query(context, tree, batches)
+                dml.check_count(target, len(places), len(query.describe(sandbox).names))
+                files = write_query(context, sandbox, query, target.name, layout, places, on_create)
+                reads_target = query.reads(target)
         self.counts = {"rows inserted": row_count(files)}
         change = TableChange(files, remove_all=bool(self._tree.args.get("overwrite")))
         return Staged(change, row_count(files), reads_target)
 
 
-class _Edit(TableWrite):
-    def __init__(self, context: Context, tree: exp.Update | exp.Delete | exp.Merge) -> None:
-        super().__init__(context, name_of(dml.target_of(tree)), tree)
-        self._tree = tree
-
+class _Edit(_Dml[exp.Update | exp.Delete | exp.Merge]):
     def run(self, target: LakeTable, batches: Sequence[Batch], on_create: OnCreate) -> Staged:
         tree, clauses = dml.edit_query(self._tree, target)
-        scan = TargetScan(target)
+        scan, executor = TargetScan(target), self.context.executor
         query = Query(self.context, tree, batches, scan)
-
-        def on_clash(piece: Slice, position: int) -> None:
-            if isinstance(self._tree, exp.Merge):
-                raise _ambiguous_merge(target, piece, position, batches)
-
-        with Sandbox(self.context.executor, for_writing=True) as sandbox:
-            fitter = Fitter(sandbox, target.name, target.schema.fields)
-            edits = Edits(scan, clauses, fitter, self.context.executor, on_create, on_clash)
-            change = edits.apply(query.run(sandbox))
+        with Sandbox(executor, for_writing=True) as sandbox:
+            rules = Rules.of(target, clauses, query.describe(sandbox).types, isinstance(self._tree, exp.Merge))
+            plan = SpreadEdit(executor, sandbox, query, scan, rules).plan
+            try:
+                edited = spread.attempt(executor, plan, target.storage, on_create)
+                edited = edited or _edit_here(executor, sandbox, query, scan, rules, on_create)
+            except ClashError as clash:
+                raise _ambiguous_merge(scan, clash.address, batches) from None
+        change = TableChange(edited.added, [scan.slices[number].file for number in edited.removed])
         actions = [a for a in ("inserted", "updated", "deleted") if any(clause.action == a for clause in clauses)]
-        self.counts = {f"rows {action}": edits.counts[action] for action in actions}
+        self.counts = {f"rows {action}": edited.counts[action] for action in actions}
         rows = sum(self.counts.values())
         if isinstance(self._tree, exp.Update):
-            self.counts[MULTI_JOINED] = edits.counts[MULTI_JOINED]
+            self.counts[MULTI_JOINED] = edited.counts[MULTI_JOINED]
         return Staged(change, rows, reads_target=True)
 
 
-def _ambiguous_merge(target: LakeTable, piece: Slice, position: int, batches: Sequence[Batch]) -> DataError:
+def _edit_here(
+    executor: Executor, sandbox: Sandbox, query: Query, scan: TargetScan, rules: Rules, on_create: OnCreate
+) -> Edited:
+    """The query runs in this process. The rewrites may still go to Ray."""
+
+    def run(rewrites: Iterator[Rewrite]) -> Iterator[list[DataFile] | None]:
+        first = list(itertools.islice(rewrites, 1))  # only now is the target sure to have been planned
+        size = sum(piece.size for piece in scan.slices) if first else -1
+        return executor.results(itertools.chain(first, rewrites), size, on_create)
+
+    edits = Edits(rules, sandbox, executor.memory // (8 * executor.threads), on_create)
+    return edits.apply(query.run(sandbox).batches, lambda number: scan.slices[number], run)
+
+
+def _ambiguous_merge(scan: TargetScan, address: int, batches: Sequence[Batch]) -> DataError:
+    number, position = divmod(address, 2**POSITION_BITS)
+    target, piece = scan.table, scan.slices[number]
     fields = sorted(target.schema.fields, key=lambda field: field.field_id not in target.schema.identifier_field_ids)
     shown = ""
     for rows in read_slice(FileSource.of(target), piece, fields[:_SHOWN_COLUMNS], ReadStats()):

@@ -4,7 +4,7 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -41,12 +41,12 @@ def _run_unit(unit: Unit, *inputs: Any) -> Iterator[Any]:
         yield stats
 
 
-def _run_job(job: Job[T]) -> tuple[T | IcewakeError, ReadStats, list[str]]:
+def _run_job(job: Callable[..., T], *inputs: Any) -> tuple[T | IcewakeError, ReadStats, list[str]]:
     _prepare_worker()
     stats = ReadStats()
     created: list[str] = []
     try:
-        return job(stats, created.append), stats, created
+        return job(stats, created.append, *inputs), stats, created
     except IcewakeError as error:
         return error, stats, created
 
@@ -91,8 +91,9 @@ class Cluster:
 
         self._ray, self._address, self._halt = ray, address, halt
         self.running: deque[Any] = deque()
-        self.width = 2 * int(ray.cluster_resources().get("CPU", 0))
-        if not self.width:
+        self.cores = int(ray.cluster_resources().get("CPU", 0))
+        self.width = 2 * self.cores
+        if not self.cores:
             raise RayUnavailableError("the cluster has no CPUs")
 
     def _wait(self) -> None:
@@ -106,11 +107,20 @@ class Cluster:
         if isinstance(item := self._ray.get(reference), IcewakeError):
             raise item
         # A copy: Ray may end a process that still holds one of its objects when their node goes down.
+        if isinstance(item, pa.Buffer):
+            return pa.py_buffer(item.to_pybytes())
         return pa.ipc.open_stream(packed(item)).read_next_batch() if isinstance(item, pa.RecordBatch) else item
 
-    def references(self, units: Sequence[Unit], inputs: Sequence[Sequence[Any]] = ()) -> Iterator[Any]:
+    def put(self, value: Any) -> Any:
+        probe(self._address)
+        return self._ray.put(value)
+
+    def references(
+        self, units: Sequence[Unit], inputs: Sequence[Sequence[Any]] = (), repeatable: bool = True
+    ) -> Iterator[Any]:
         """To each unit's items followed by what it read, in order. `inputs` has further arguments for each."""
-        waiting, task = zip(units, inputs or itertools.repeat(()), strict=False), as_task(_run_unit)
+        waiting = zip(units, inputs or itertools.repeat(()), strict=False)
+        task = as_task(_run_unit) if repeatable else as_task(_run_unit).options(max_retries=0)
         while True:
             for unit, more in itertools.islice(waiting, self.width - len(self.running)):
                 self.running.append(task.remote(unit, *more))
@@ -124,9 +134,14 @@ class Cluster:
             self.running.popleft()
 
     def results(
-        self, jobs: Iterator[Job[T]], unfinished: deque[Job[T]], on_create: Callable[[str], None]
+        self,
+        jobs: Iterator[Job[T]],
+        unfinished: deque[Job[T]],
+        on_create: Callable[[str], None],
+        inputs: Sequence[Sequence[Any]] = (),
     ) -> Iterator[tuple[T, ReadStats]]:
         """In order. `unfinished` holds the jobs that have been taken and have no result yet."""
+        waiting = zip(jobs, inputs or itertools.repeat(()), strict=False)
 
         def finish() -> tuple[T | IcewakeError, ReadStats]:
             result, stats, created = self._ray.get(self.running.popleft())
@@ -136,9 +151,9 @@ class Cluster:
 
         try:
             while True:
-                for job in itertools.islice(jobs, self.width - len(self.running)):
+                for job, more in itertools.islice(waiting, self.width - len(self.running)):
                     unfinished.append(job)
-                    self.running.append(as_task(_run_job).remote(job))
+                    self.running.append(as_task(_run_job).remote(job, *more))
                 if not self.running:
                     return
                 self._wait()
@@ -147,11 +162,12 @@ class Cluster:
                     raise result
                 unfinished.popleft()
                 yield result, stats
-        except (IcewakeError, KeyboardInterrupt):
-            # Their files must be known, to be deleted. A job that takes longer is cancelled, and leaves its own.
+        except (IcewakeError, KeyboardInterrupt, self._ray.exceptions.RayTaskError):
+            # Their files must be known, to be deleted. A job that takes longer is cancelled.
             tasks = list(self.running)
             ended = self._ray.wait(tasks, num_returns=len(tasks), timeout=_WIND_DOWN_SECONDS)[0] if tasks else []
             self.running = deque([*ended, *(task for task in tasks if task not in ended)])
             for _ in ended:
-                finish()
+                with suppress(self._ray.exceptions.RayError):
+                    finish()
             raise

@@ -1,0 +1,92 @@
+"""Whether a translated query treats each row of one relation by itself. In doubt, it does not.
+
+Only the selects on the way from that relation to the answer count. Any other subquery has the same rows on every
+worker, as each runs it on one thread over the same input, unless it draws random numbers.
+"""
+
+import re
+
+from sqlglot import exp
+
+from icewake_workers.engine.sandbox import INTERNAL, Sandbox, Sql
+from icewake_workers.engine.spread import NotSpreadError
+
+_ROW_WISE_PARTS: dict[type, set[str]] = {
+    exp.Table: {"this", "alias"},
+    exp.Subquery: {"this", "alias"},
+    exp.Select: {"expressions", "from_", "joins", "where", "with_"},
+    exp.Join: {"this", "on", "using", "side", "kind", "method"},
+}
+# These are looked for in the text, as sqlglot writes some functions with others. A match inside a string is harmless.
+_WINDOW = re.compile(r'\bOVER [("]')
+_UNREPEATABLE = re.compile(r'(?i)\b(\w*random\w*|uuid(v\d)?|age|stats|txid_current|current_\w+_id)"?\(')
+
+
+def check(tree: exp.Expr, relation: str, sandbox: Sandbox) -> None:
+    """`relation` is the name under which it is registered."""
+    tree = tree.copy()
+    selects = _selects_above(tree, relation)
+    if _WINDOW.search(Sql.of(tree).text) or tree.find(exp.TableSample):
+        raise NotSpreadError("the query has a window function or a sample")
+    for number, select in enumerate(selects):
+        select.append("expressions", exp.alias_(exp.PositionalColumn(this=exp.convert(1)), f"{INTERNAL}bare{number}"))
+    if not sandbox.binds(Sql.of(tree)):  # only DuckDB knows all its aggregates, and beside one it refuses a bare column
+        raise NotSpreadError("the query has an aggregate")
+    for select in selects:
+        for part in filter(None, [*select.expressions, select.args.get("where")]):
+            if not part.find(exp.Query):
+                part.pop()
+    if not is_repeatable(Sql.of(tree)):
+        raise NotSpreadError("a subquery or a join could differ from one worker to the next")
+
+
+def is_repeatable(sql: Sql) -> bool:
+    return not _UNREPEATABLE.search(sql.text)
+
+
+def _selects_above(tree: exp.Expr, relation: str) -> list[exp.Select]:
+    selects: list[exp.Select] = []
+    node: exp.Expr = _only_mention(tree, relation)
+    while True:
+        _check_parts(node)
+        parent = node.parent
+        if parent is None:
+            return selects
+        if isinstance(parent, exp.Subquery):
+            node = parent
+        elif isinstance(parent, exp.CTE):
+            node = _only_mention(tree, parent.alias)
+        elif isinstance(parent, exp.From | exp.Join) and isinstance(parent.parent, exp.Select) and node is parent.this:
+            _check_joins(parent.parent, parent)
+            selects.append(node := parent.parent)
+        else:
+            raise NotSpreadError("the large relation is read in a set operation or an expression")
+
+
+def _only_mention(tree: exp.Expr, name: str) -> exp.Table:
+    mentions = [table for table in tree.find_all(exp.Table) if table.name.lower() == name.lower()]
+    definitions = [cte for cte in tree.find_all(exp.CTE) if cte.alias.lower() == name.lower()]
+    if (
+        len(mentions) != 1
+        or len(definitions) > 1
+        or any(mentions[0].find_ancestor(exp.CTE) is it for it in definitions)
+    ):
+        raise NotSpreadError("the large relation is not read exactly once")
+    return mentions[0]
+
+
+def _check_parts(node: exp.Expr) -> None:
+    for name, value in node.args.items():
+        if value and name not in _ROW_WISE_PARTS[type(node)]:
+            what = {"group": "GROUP BY", "order": "ORDER BY"}.get(name, name.strip("_").upper())
+            raise NotSpreadError(f"the query has {what}")
+
+
+def _check_joins(select: exp.Select, own: exp.From | exp.Join) -> None:
+    """A row that an outer join keeps for want of a partner must be one of the large relation's."""
+    joins = select.args.get("joins") or []
+    for join in joins[own.index or 0 :]:
+        _check_parts(join)
+        is_plain = join.kind in ("", "INNER", "OUTER", "CROSS") and join.method in ("", "NATURAL")
+        if not is_plain or join.side not in ("", "RIGHT" if join is own else "LEFT"):
+            raise NotSpreadError("a join needs all of the large relation at once")
