@@ -163,7 +163,7 @@ def test_ctrl_c_stops_a_long_query(session):
 
     def is_querying():
         frames = (frame for top in sys._current_frames().values() for frame, _ in traceback.walk_stack(top))
-        return any(frame.f_code.co_qualname.startswith("Sandbox.run.") for frame in frames)
+        return any(frame.f_code.co_qualname.startswith("Sandbox.execute.") for frame in frames)
 
     def interrupt():
         wait_for(is_querying)
