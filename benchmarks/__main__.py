@@ -26,6 +26,7 @@ CASES = {
         writes.merge_in_one_file,
         writes.many_commits,
         on_ray.on_ray,
+        on_ray.writes_on_ray,
         ten_times.ten_times,
         remote.on_s3,
         scheduling.scheduling,

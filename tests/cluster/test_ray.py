@@ -98,7 +98,8 @@ def test_ray_dying_in_mid_delta(home, session):
     session.sql("INSERT INTO t SELECT seq8(), 1 FROM TABLE(GENERATOR(ROWCOUNT => 6))")
     session.sql("CREATE STREAM s ON TABLE t; UPDATE t SET price = 2")
     script = f"""
-import os, icewake
+import threading, icewake
+from tests.support.waiting import wait_for
 from icewake_workers.delta.on_ray import driver
 from icewake_workers.delta.on_ray.local import LocalRay
 ray, references = LocalRay(cpus=1), driver.Cluster.references
@@ -112,8 +113,9 @@ with icewake.connect({str(home)!r}, ray_address=ray.address, ray_token=ray.token
     result = session.sql("SELECT count(*), sum(price::NUMBER(9, 2)) FROM s")
     print(result.fetchall(), 0 < result.stats["ray_units"] < 6)
     print(session.sql("SELECT count(*) FROM s").stats["executor"])
+wait_for(lambda: not any("ray_listen" in it.name for it in threading.enumerate()), "Ray's thread to stop spinning")
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=240)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=240, cwd=ROOT)
     with icewake.connect(home) as session:
         totals = session.sql("SELECT count(*), sum(price::NUMBER(9, 2)) FROM s").fetchall()
     assert (done.returncode, done.stdout.splitlines()) == (0, [f"{totals} True", "local"]), done.stderr

@@ -91,4 +91,5 @@ def test_a_column_list_prunes_columns(lake):
     none, one, every = (lake.sql(f"SELECT {what} FROM t").stats["bytes_read"] for what in ("count(*)", "id", "*"))
     assert none == 0 < one < every / 4
     assert lake.sql("SELECT * EXCLUDE (s, x, n, d, ts, filler) FROM t").stats["bytes_read"] == one
-    assert lake.sql("SELECT v.filler FROM t, (VALUES (1)) v (filler) WHERE id >= 0").stats["bytes_read"] == one
+    two = lake.sql("SELECT id, filler FROM t").stats["bytes_read"]
+    assert lake.sql("SELECT b.filler FROM t a JOIN t b USING (id)").stats["bytes_read"] == one + two

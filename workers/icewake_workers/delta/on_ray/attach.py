@@ -94,6 +94,8 @@ def _initialise(address: str, outcome: Future[None]) -> None:
         if ray.is_initialized():
             ray.shutdown()
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+        # Ray's thread that prints the cluster's errors would spin, and starve this process, once the head is gone.
+        ray._private.worker.global_worker.threads_stopped.set()
         outcome.set_result(None)
     except Exception as error:
         outcome.set_exception(error)
