@@ -79,7 +79,8 @@ def test_files_are_rewritten_on_ray_and_a_failed_merge_leaves_none(home, expecte
         with pytest.raises(icewake.DataError, match="several source rows"):
             session.sql("""MERGE INTO t USING (SELECT id FROM t UNION ALL SELECT max(id) FROM t) s ON t.id = s.id
                 WHEN MATCHED THEN UPDATE SET quantity = 0""")
-        assert session.sql("UPDATE t SET quantity = quantity + 1 WHERE id % 100 = 0").stats["ray_units"] == 6
+        stats = session.sql("UPDATE t SET quantity = quantity + 1 WHERE id % 100 = 0 AND (SELECT random()) <> 0").stats
+        assert (stats["sql_executor"], stats["ray_units"]) == ("local", 6)
         assert bag(session.sql("SELECT id, quantity FROM t")) == before
         assert not [path for path in stray_files(session, "t") if path.endswith(".parquet")]
 
