@@ -91,7 +91,7 @@ def compare(lake, statement, setup=""):
 )
 def test_a_row_wise_query_is_written_by_the_workers(lake, query):
     (_, _, rows), stats = compare(lake, f"CREATE TABLE out AS {query}")
-    assert (stats["sql_executor"], stats["local_reason"], len(rows) > 5) == ("ray", None, True)
+    assert (stats["sql_executor"], stats["local_reason"], len(rows) > 5) == ("ray", "", True)
 
 
 @pytest.mark.parametrize(

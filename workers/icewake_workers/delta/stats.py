@@ -13,7 +13,7 @@ class WorkStats:
     units: int = 0  # planned so far. A progress bar reads this and the next from its own thread
     units_done: int = 0
     sql_executor: str = "local"
-    local_reason: str | None = None  # why a write's SQL, or an edit's source, was run here though there is a Ray
+    local_reason: str = ""  # why a write's SQL, or an edit's source, was run here though there is a Ray
 
     def finish_unit(self, reads: ReadStats) -> None:
         self.reads.add(reads)

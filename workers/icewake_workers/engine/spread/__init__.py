@@ -41,7 +41,7 @@ def attempt(executor: Executor, plan: Callable[[], Plan[T]], storage: Storage, o
         on_create(path)
 
     result, reason, stats = None, "Ray failed", executor.stats
-    stats.local_reason = None
+    stats.local_reason = ""
     try:
         work = plan()
         result = executor.in_stages(lambda stages: work(stages, note))
