@@ -4,7 +4,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO
 
 import pyarrow as pa
@@ -36,7 +36,7 @@ class Spool:
             if memory >= 0:
                 self._held.append(batch)
             else:
-                self._spill(batch)
+                self._extents.append(self._spill(batch))
 
     @classmethod
     def of(cls, table: pa.Table) -> "Spool":
@@ -50,14 +50,12 @@ class Spool:
             yield from pa.ipc.open_stream(os.pread(self._file.fileno(), length, offset))
 
     def evict(self, memory: int) -> None:
-        """Keep no more than this in memory. No reader may be under way."""
+        """Move rows that take more than this to the file, if there is room. No reader may be under way."""
         if sum(batch.nbytes for batch in self._held) > memory:
-            later, self._extents = self._extents, []
-            for batch in self._held:
-                self._spill(batch)
-            self._held, self._extents = [], self._extents + later
+            with suppress(StorageError):
+                self._held, self._extents = [], [*map(self._spill, self._held), *self._extents]
 
-    def _spill(self, batch: pa.RecordBatch) -> None:
+    def _spill(self, batch: pa.RecordBatch) -> tuple[int, int]:
         with temp_space():
             if self._file is None:
                 self._file = tempfile.TemporaryFile(prefix="icewake-")  # noqa: SIM115 - it lives as long as the spool
@@ -66,4 +64,4 @@ class Spool:
             with pa.ipc.new_stream(self._file, batch.schema) as writer:
                 writer.write_batch(batch)
             self._file.flush()
-            self._extents.append((start, self._file.tell() - start))
+            return start, self._file.tell() - start
