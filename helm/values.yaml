@@ -56,6 +56,7 @@ service:
   annotations: {}
 
 # A Deployment of workers for each warehouse. Each may override any of `worker`. `default: null` removes that one.
+# While `default` is the only one, it serves them all.
 warehouses:
   default: {}
 
@@ -138,7 +139,7 @@ ray:
 flower:
   enabled: false
   user: admin
-  # Generated.
+  # Generated. Your own must be ASCII, with no comma.
   password: {}
   resources:
     requests: {cpu: 50m, memory: 512Mi}

@@ -21,7 +21,8 @@
 {{- end }}
 
 {{- define "icewake.rayAddress" -}}
-{{- $own := printf "%s:%s" (include "icewake.name" (list . "ray-head-svc")) (include "icewake.port" "ray") -}}
+{{- $cluster := include "icewake.name" (list . (include "icewake.raySuffix" .)) -}}
+{{- $own := printf "%s-head-svc:%s" $cluster (include "icewake.port" "ray") -}}
 - name: ICEWAKE_RAY_ADDRESS
   value: {{ .Values.ray.address | default $own | quote }}
 {{- end }}

@@ -24,6 +24,15 @@ so that two texts never share a label.
 {{- include "icewake.prefix" (index . 0) }}-{{ index . 1 -}}
 {{- end }}
 
+{{- define "icewake.image" -}}
+{{- .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion -}}
+{{- end }}
+
+{{/* Each image has a RayCluster of its own, so that in an upgrade no pod sends work to another release's code. */}}
+{{- define "icewake.raySuffix" -}}
+ray-{{ include "icewake.image" . | sha256sum | trunc 6 -}}
+{{- end }}
+
 {{- define "icewake.serviceAccount" -}}
 {{- $account := .Values.serviceAccount -}}
 {{- $account.name | default ($account.create | ternary (include "icewake.prefix" .) "default") | quote -}}

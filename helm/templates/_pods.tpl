@@ -40,7 +40,7 @@ securityContext:
 {{/* Takes (list $ RESOURCES). What every container of Icewake's image has. */}}
 {{- define "icewake.containerBasics" -}}
 {{- $root := first . -}}
-image: {{ printf "%s:%s" $root.Values.image.repository ($root.Values.image.tag | default $root.Chart.AppVersion) | quote }}
+image: {{ include "icewake.image" $root | quote }}
 imagePullPolicy: {{ $root.Values.image.pullPolicy }}
 resources: {{ last . | toJson }}
 {{ include "icewake.containerSecurity" . }}

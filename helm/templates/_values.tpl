@@ -1,7 +1,8 @@
 {{/* What follows from the values. Those that give a map give it as YAML. */}}
 
 {{- define "icewake.defaultCatalog" -}}
-{{- .Values.defaultCatalog | default (eq (len .Values.catalogs) 1 | ternary (keys .Values.catalogs | first) "") -}}
+{{- $names := .Values.catalogs | default dict | keys -}}
+{{- .Values.defaultCatalog | default (eq (len $names) 1 | ternary (first $names) "") -}}
 {{- end }}
 
 {{/* Each warehouse's values, with those of `worker` filled in. */}}
@@ -9,6 +10,9 @@
 {{- $all := dict -}}
 {{- range $name, $own := .Values.warehouses -}}
 {{- $_ := set $all $name (mergeOverwrite (deepCopy $.Values.worker) $own) -}}
+{{- end -}}
+{{- if and $all.default (eq (len $all) 1) -}}
+{{- $_ := set $all.default "serveAll" true -}}
 {{- end -}}
 {{- toYaml $all -}}
 {{- end }}

@@ -42,9 +42,9 @@ spec:
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
-  {{- include "icewake.metadata" (list . "ray" "ray") | nindent 2 }}
+  {{- include "icewake.metadata" (list . "ray" (include "icewake.raySuffix" .)) | nindent 2 }}
 spec:
-  {{- /* Otherwise the pods would keep the old image after an upgrade. */}}
+  {{- /* Otherwise the pods would keep their old settings after an upgrade. */}}
   upgradeStrategy: {type: Recreate}
   headGroupSpec:
     rayStartParams:

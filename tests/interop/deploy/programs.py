@@ -50,12 +50,12 @@ def render(chart_values="minimal", values=None, release="icewake", chart=CHART):
 
 
 def pod_templates(objects):
-    """By the name of what makes the pods. Ray's are named for the cluster, and `head` or their group."""
+    """By the name of what makes the pods. Ray's are `ray-head`, and `ray-` with their group's name."""
     templates = {}
     for (kind, name), each in objects.items():
         if kind in ("Deployment", "StatefulSet"):
             templates[name] = each["spec"]["template"]
         elif kind == "RayCluster":
             for group in (each["spec"]["headGroupSpec"], *each["spec"]["workerGroupSpecs"]):
-                templates[f"{name}-{group.get('groupName', 'head')}"] = group["template"]
+                templates[f"ray-{group.get('groupName', 'head')}"] = group["template"]
     return templates
