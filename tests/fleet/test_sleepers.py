@@ -1,6 +1,7 @@
 """Idle triggered tasks cost nothing, and wake for whatever could open their gates."""
 
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -10,6 +11,7 @@ from icewake.scheduler import lookout, rounds
 from icewake.scheduler.hints import note_commit
 from icewake.scheduler.sleepers import Sleepers
 from icewake_shared.model.hint import Hint
+from icewake_shared.model.task import Task
 from icewake_shared.names import TableName
 from icewake_shared.state.records import Transaction
 from icewake_workers.lake import stamps
@@ -130,3 +132,14 @@ def test_a_hint_that_comes_while_the_gate_looks_is_not_lost(site, monkeypatch):
     finally:
         release.set()
     reach(a, 1)
+
+
+def test_a_gate_has_its_owners_rights(site):
+    a = site.add("a")
+    add_idle_tasks(a, tasks=2, tables=1)
+    a.sql("CREATE ROLE etl")
+    state_of(a).put(state_of(a).get(Task, "public/k0").replace(owner="etl"))
+    ((name, message),) = [(run["name"], run["error_message"]) for run in a.tasks.tick()]
+    assert (name, "Role etl lacks SELECT" in message) == ("k0", True)
+    a.sql("GRANT SELECT ON TABLE idle0 TO ROLE etl")
+    assert a.tasks.tick(time.time() + 60) == []

@@ -10,7 +10,8 @@ from sqlglot import exp
 
 from icewake.scheduler.errands import Errands
 from icewake.scheduler.faults import is_store_gone
-from icewake_shared.errors import NotFoundError
+from icewake_shared.errors import IcewakeError, NotFoundError
+from icewake_shared.model.access import Caller, Privilege
 from icewake_shared.model.run import Outcome, RunState
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task
@@ -18,6 +19,7 @@ from icewake_shared.names import ObjectName, TableName
 from icewake_shared.state.records import Transaction
 from icewake_shared.syntax.tasks import HAS_DATA, is_call, name_argument, parse_condition
 from icewake_workers.context import Context, schema_of
+from icewake_workers.rights import Rights
 from icewake_workers.runner import failure
 from icewake_workers.runtime import Runtime
 from icewake_workers.streams import gate
@@ -87,13 +89,18 @@ class Gates:
         keys = [key for question in named for key in question.streams.values()]
         streams, unreadable = Transaction(self._runtime.state).sift(Stream, keys)
         tables = {stream.key: stream.table for stream in streams}
+        rights: dict[str | None, Rights] = {}
         for question in named:
             self.unanswered.add(question.key)
+            if (owner := question.task.owner) not in rights:
+                rights[owner] = Rights(self._runtime, Caller.running(question.task))
             for key in set(question.streams.values()):
-                if key in tables:
-                    self._unsent[tables[key]].append((key, question))
-                else:
+                if key not in tables:
                     question.readings[key] = unreadable.get(key) or _dropped(key)
+                elif refusal := _refusal(rights[owner], tables[key]):
+                    question.readings[key] = refusal
+                else:
+                    self._unsent[tables[key]].append((key, question))
             self._answer_if_read(question)
         self.send()
 
@@ -131,6 +138,15 @@ class Gates:
             question.then(question, _failed(error))
         else:
             question.then(question, None if is_open else _CLOSED)
+
+
+def _refusal(rights: Rights, table: TableName) -> IcewakeError | None:
+    """The tables are read once for all tasks, so each owner's right is checked apart."""
+    try:
+        rights.require(Privilege.SELECT, table)
+    except IcewakeError as error:
+        return error
+    return None
 
 
 def _checked(reading: gate.Reading | Exception) -> gate.Reading:

@@ -13,7 +13,7 @@ from icewake_shared.errors import IcewakeError
 from icewake_shared.model.presence import Presence, Role
 from icewake_shared.model.record import new_id
 from icewake_shared.model.tenant import DEFAULT_TENANT, Tenant
-from icewake_shared.state.records import REGISTER, State, Transaction
+from icewake_shared.state.records import State, Transaction
 from icewake_shared.state.store import Span
 from icewake_shared.state.tenants import register_of
 
@@ -82,8 +82,8 @@ class Heartbeat:
         return True
 
     def leads(self) -> bool:
-        """The longest-lived process leads, among those of its role that serve all that it does."""
-        peers = alive(self._places[-1], self._presence.role)
+        """The longest-lived process leads, among those of its role that serve the same tenants."""
+        peers = _living(self._places[-1], self._presence.role)
         return not peers or min(peers, key=lambda peer: (peer.since, peer.id)).id == self._presence.id
 
     def stop(self) -> None:
@@ -93,11 +93,13 @@ class Heartbeat:
 
 def alive(state: State, role: Role) -> list[Presence]:
     """The processes that serve a tenant."""
-    living, register = Span(low=time.time()), register_of(state)
-    found = state.scan_readable(Presence, role, living)
-    if state.tenant not in (DEFAULT_TENANT, REGISTER) and state.tenant in register.keys(Tenant):
-        found += register.scan_readable(Presence, role, living)
-    return found
+    register = register_of(state)
+    is_served_with_default = state.tenant != DEFAULT_TENANT and state.tenant in register.keys(Tenant)
+    return _living(state, role) + (_living(register, role) if is_served_with_default else [])
+
+
+def _living(place: State, role: Role) -> list[Presence]:
+    return place.scan_readable(Presence, role, Span(low=time.time()))
 
 
 def is_served(workers: Sequence[Presence], warehouse: str) -> bool:
