@@ -180,3 +180,15 @@ def test_after_an_old_backup_is_restored_no_row_is_applied_twice(state, home, fi
         session.sql(f"INSERT INTO copy SELECT a FROM s; {load}")
         assert session.sql("SELECT a FROM copy ORDER BY a").fetchall() == [(1,), (2,), (3,)]
         assert session.sql("SELECT a FROM loaded").fetchall() == [(1,)]
+
+
+def test_a_run_that_is_in_flight_in_a_backup_does_not_write_again(state, session, file):
+    """Its statement reads no stream, and a later write has removed its receipt from the table's properties."""
+    session.sql("CREATE TABLE t (a INT); CREATE TASK k AS INSERT INTO t VALUES (1)")
+    session.sql("EXECUTE TASK k ASYNC")
+    state("export", file)
+    session.tasks.tick()
+    session.sql("INSERT INTO t VALUES (2)")
+    state("import", file, "--force")
+    assert [run["state"] for run in session.tasks.tick()] == ["SUCCEEDED"]
+    assert session.sql("SELECT a FROM t ORDER BY a").fetchall() == [(1,), (2,)]

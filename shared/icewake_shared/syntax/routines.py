@@ -16,9 +16,9 @@ def create_view(cursor: Cursor, replace: bool) -> st.CreateView:
     columns = cursor.bracketed(cursor.ident) if cursor.peek() == "(" else ()
     comment = cursor.options({"COMMENT": cursor.string}, "view").get("comment")
     cursor.expect("AS")
-    start = cursor.index
+    text = "" if cursor.done else cursor.kept_text(cursor.tokens[cursor.index :])  # its limit comes before the work
     query(cursor)
-    return st.CreateView(name, if_exists, columns, comment, cursor.kept_text(cursor.tokens[start:]))
+    return st.CreateView(name, if_exists, columns, comment, text)
 
 
 def create_procedure(cursor: Cursor, replace: bool) -> st.CreateProcedure:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 from typing import ClassVar
 
 from sqlglot.dialects.snowflake import Snowflake
@@ -13,10 +14,14 @@ from icewake_shared.errors import LimitError, SqlError
 DIALECT = Snowflake()
 MAX_SCRIPT_CHARACTERS = 16_000_000
 MAX_NESTING = 100
+MAX_CHAIN = 10_000
 
+_LONG_SCRIPT_CHARACTERS = 500_000
 _FRAMES_PER_LEVEL = 60
 _OPENERS = {TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE}
 _CLOSERS = {TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE}
+_OPERATORS = {TokenType[name] for name in ("AND", "OR", "PLUS", "DASH", "STAR", "SLASH", "MOD", "DPIPE", "DCOLON")}
+_CHAIN_ENDS = {TokenType.COMMA, TokenType.SEMICOLON, TokenType.WHEN, TokenType.SELECT}
 _QUOTED = {
     TokenType.STRING,
     TokenType.RAW_STRING,
@@ -44,6 +49,7 @@ def tokenize(text: str) -> list[Token]:
         text.encode()
     except UnicodeEncodeError as error:
         raise SqlError("The SQL holds a character that is not valid Unicode.", offset=error.start) from None
+    _check_start(text)
     tokenizer = _Tokenizer(dialect=DIALECT)
     try:
         tokens: list[Token] = tokenizer.tokenize(text)
@@ -54,19 +60,39 @@ def tokenize(text: str) -> list[Token]:
             "A string, quoted name or comment that starts here is malformed or never closed.",
             offset=gap.end() if gap else 0,
         ) from None
-    _check_nesting(tokens)
+    _check_shape(tokens)
     for token in tokens:
         token.comments = []  # they would be carried into generated SQL
     return tokens
 
 
-def _check_nesting(tokens: list[Token]) -> None:
-    depth = deepest = 0
+def _check_start(text: str) -> None:
+    """Tokens take a hundred times the room of their text, so a long script's start is tried before all of it is."""
+    for length in (len(text) // 256, len(text) // 16) if len(text) > _LONG_SCRIPT_CHARACTERS else ():
+        tokenizer = _Tokenizer(dialect=DIALECT)
+        with suppress(TokenError):  # the cut may fall in a string
+            tokenizer.tokenize(text[:length])
+        _check_shape(tokenizer.tokens[:-2])  # or in the opening of a comment
+
+
+def _check_shape(tokens: list[Token]) -> None:
+    chains, deepest = [0], 0  # the operators so far, in each open bracket
     for token in tokens:
-        depth += (token.token_type in _OPENERS) - (token.token_type in _CLOSERS)
-        deepest = max(deepest, depth)
-        if depth > MAX_NESTING:
-            raise LimitError(f"Brackets may nest {MAX_NESTING} deep at most. Use WITH.", offset=token.start)
+        kind = token.token_type
+        if kind in _OPENERS:
+            chains.append(0)
+            if (deepest := max(deepest, len(chains) - 1)) > MAX_NESTING:
+                raise LimitError(f"Brackets may nest {MAX_NESTING} deep at most. Use WITH.", offset=token.start)
+        elif kind in _CLOSERS and len(chains) > 1:
+            chains.pop()
+        elif kind in _CHAIN_ENDS:
+            chains[-1] = 0
+        elif kind in _OPERATORS:
+            chains[-1] += 1
+            if chains[-1] > MAX_CHAIN:
+                raise LimitError(
+                    f"One chain may have {MAX_CHAIN:,} operators at most. Use IN, or a join.", offset=token.start
+                )
     # sqlglot recurses, and Python's default stack ends at about 40 levels.
     sys.setrecursionlimit(max(sys.getrecursionlimit(), deepest * _FRAMES_PER_LEVEL + 400))
 

@@ -5,6 +5,7 @@ from typing import cast, get_args
 
 from sqlglot import exp
 from sqlglot.errors import ParseError
+from sqlglot.parsers.snowflake import SnowflakeParser
 from sqlglot.tokenizer_core import Token, TokenType
 
 from icewake_shared.errors import LimitError, SqlError, UnsupportedError
@@ -36,10 +37,30 @@ OWN_FUNCTIONS = frozenset(
     """.split()  # noqa: SIM905
 )
 _OWN = "\0"  # ends such a name while it is parsed
+_REREADINGS = 20  # of a statement's tokens; most need less than one
+_FREE_REREADS = 20_000
+
+
+class _Parser(SnowflakeParser):
+    """sqlglot tries one reading and then another, so that some nestings double its work with each level."""
+
+    def __init__(self, tokens: list[Token]) -> None:
+        super().__init__(dialect=DIALECT)
+        self._allowance = _REREADINGS * len(tokens) + _FREE_REREADS
+        self._start = tokens[0].start if tokens else 0
+
+    def _retreat(self, index: int) -> None:
+        self._allowance -= self._index - index
+        if self._allowance < 0:
+            raise LimitError(
+                "The statement is nested too deeply to be read. Use WITH, and give each JOIN an ON or write CROSS JOIN.",
+                offset=self._start,
+            )
+        super()._retreat(index)
 
 
 def parse_tree(tokens: list[Token], text: str, into: type[exp.Expr] | None = None) -> exp.Expr:
-    parser = DIALECT.parser()
+    parser = _Parser(tokens)
     tokens = _disguise_points(tokens)
     calls = _disguise_calls(tokens)
     try:

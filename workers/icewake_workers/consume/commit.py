@@ -165,7 +165,7 @@ class Commit:
                     f"Another statement has written this batch of {move} to {table.name}, so this one "
                     "changed nothing. Run it again to take the next batch."
                 )
-        if self._claim.step and receipts.read(table, receipts.step_key(self._claim.step)):
+        if self._claim.step and receipts.of_step(table, self._claim.step):
             return RunAnew()
         if self._claimed and not claims.is_held(self._state, self._claim):
             return ConflictError(

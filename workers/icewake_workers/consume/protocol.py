@@ -55,7 +55,7 @@ def write(context: Context, statement: Write) -> None:
         context.target, context.polls = target.name, {}
         if claims.catch_up(context.state, streams, target):
             continue
-        if context.step and (receipt := receipts.read(target, receipts.step_key(context.step))):
+        if context.step and (receipt := receipts.of_step(target, context.step)):
             return claims.advance(context.state, (), context.step, receipt.rows)
         try:
             return _run_once(context, statement, target, [next_batch(context, stream) for stream in streams])

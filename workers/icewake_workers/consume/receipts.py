@@ -43,7 +43,17 @@ def for_claim(claim: Claim, ledgers: Ledgers) -> dict[str, str]:
 
 
 def read(table: LakeTable, key: str) -> Receipt | None:
-    text = table.metadata.properties.get(key)
+    return _decode(table, key, table.metadata.properties.get(key))
+
+
+def of_step(table: LakeTable, step: Step) -> Receipt | None:
+    """Also from the snapshots: the property goes once the run has ended, and the store may lose that ending."""
+    key = step_key(step)
+    summaries = (summary_of(snapshot) for snapshot in table.metadata.snapshots)
+    return read(table, key) or _decode(table, key, next((it[key] for it in summaries if key in it), None))
+
+
+def _decode(table: LakeTable, key: str, text: str | None) -> Receipt | None:
     if text is None:
         return None
     try:

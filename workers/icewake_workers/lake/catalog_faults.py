@@ -64,6 +64,8 @@ def translate(error: Exception, doing: str, properties: Mapping[str, Any]) -> Ic
         return AccessError(f"Cannot {doing}: access is denied. Check the {whose} credentials.")
     if unknown := re.search(r"Unsupported field type: '?(\w+)", str(error)):
         return UnsupportedError(f"Cannot {doing}: it has a column of type {unknown[1]}, which is not supported.")
+    if "TableMetadataWrapper" in str(error) or isinstance(error, EOFError):  # the latter if it is compressed
+        return StorageError(f"Cannot {doing}: its metadata file is cut short or damaged. Restore it from a backup.")
     kind = ConfigError if isinstance(error, iceberg.NotInstalledError | ImportError) else StorageError
     return kind(f"Cannot {doing}: {reason_of(error, properties)}.")
 
