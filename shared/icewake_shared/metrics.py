@@ -29,7 +29,7 @@ def start_at_zero(tenant: str) -> None:
     for counter, values in (
         (CONFLICTS, ("table", "stream")),
         (NOTIFICATIONS, ("delivered", "failed")),
-        (QUOTA_REFUSALS, ("requests", "objects", "memory")),
+        (QUOTA_REFUSALS, ("requests", "objects")),
     ):
         for value in values:
             counter.labels(tenant, value)
