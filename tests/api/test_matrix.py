@@ -4,6 +4,7 @@ import re
 from types import SimpleNamespace
 
 import pytest
+from fastapi.routing import iter_route_contexts
 
 from icewake_shared.state import tokens
 
@@ -81,6 +82,8 @@ def test_openapi_lists_every_route_with_data_and_its_token(server):
     document = server.request("GET", "/openapi.json", None).json()
     routes = {f"{verb.upper()} {path}": it for path, verbs in document["paths"].items() for verb, it in verbs.items()}
     assert {route for route, it in routes.items() if it.get("security") != [{"bearer": []}]} == OPEN
+    unlisted = {it.path for it in iter_route_contexts(server.app.routes) if it.path_format not in document["paths"]}
+    assert [path for path in unlisted if not re.match(r"/$|/console/|/openapi\.json$", path)] == []
     assert document["components"]["securitySchemes"]["bearer"]["scheme"] == "bearer"
     assert "watermark" in document["components"]["schemas"]["Stream"]["properties"]
     assert "HTTPValidationError" not in document["components"]["schemas"]

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -11,6 +12,7 @@ from icewake import dbapi
 from icewake.api import steps
 from icewake.api.pool import Pool
 from icewake_shared.model.tenant import Quotas
+from icewake_workers import runner
 from tests.support.api import ENDLESS, running_server
 from tests.support.waiting import wait_for
 
@@ -87,6 +89,18 @@ def test_the_time_limit_halts_a_query(home):
         with pytest.raises(icewake.TimeLimitError, match=r"0\.5 seconds"):
             server.session().sql(ENDLESS)
         assert server.service.pool.running == 0
+
+
+def test_a_halted_wait_leaves_the_graph_run_going_and_a_repeat_takes_it_up(home, monkeypatch):
+    free, run_body = threading.Event(), runner._run_body
+    monkeypatch.setattr(runner, "_run_body", lambda *it, **named: (free.wait(60), run_body(*it, **named))[1])
+    with running_server(home, query_seconds=0.5) as server, icewake.connect(home) as operator:
+        operator.sql("CREATE TASK k AS SELECT 1")
+        send = partial(server.request, "POST", "/v1/tasks/k/execute?wait=true", server.admin, {"Idempotency-Key": "k"})
+        wait_for(lambda: send().status_code == 504 and operator.sql("SELECT * FROM task_runs").fetchall())
+        free.set()
+        assert [run["state"] for run in wait_for(send).json()["runs"]] == ["SUCCEEDED"]
+        assert operator.sql("SELECT count(*) FROM task_runs").fetchall() == [(1,)]
 
 
 def test_draining_lets_requests_end_and_then_halts_them(home, threads, blocked):
