@@ -205,6 +205,18 @@ def test_reads_and_clean_failures_leave_no_record_and_old_records_go(lake):
     assert (len(lake.state.scan(Request)), lake.ids("u")) == (1, [1, 1, 1])
 
 
+def test_keys_and_large_replies_are_bounded_and_a_session_gives_its_keys_up(lake, servers, tenant, monkeypatch):
+    monkeypatch.setattr(requests, "MAX_KEYS", 2)
+    monkeypatch.setattr(requests, "MAX_LARGE_REPLIES", 1)
+    reader = servers[0].token(tenant, "reader")
+    block = "BEGIN SELECT MD5(value::VARCHAR) FROM TABLE(FLATTEN(ARRAY_GENERATE_RANGE(0, 500))); END"
+    replies = [lake.send(block, key=key, token=reader) for key in "abcab"]
+    assert [it.json().get("code") for it in replies] == [None, None, "quota", None, "limit"]
+    for _ in range(3):
+        lake.sql("INSERT INTO u VALUES (1)")
+    assert len(lake.state.keys(Request, Request.of_role("admin"))) == 1
+
+
 def test_the_session_repeats_what_it_lost(lake, servers, monkeypatch):
     losses = []
     with lossy_proxy(servers[0].url, losses) as url, icewake.connect(url, token=lake.token) as session:

@@ -25,6 +25,7 @@ from icewake_shared.errors import (
 from icewake_shared.model.claim import Claim
 from icewake_shared.model.request import Effect, Request
 from icewake_shared.state import leases, requests
+from icewake_shared.state.records import State
 from icewake_shared.state.requests import Hold
 from icewake_workers.consume import recovery
 from icewake_workers.context import Context
@@ -32,7 +33,8 @@ from icewake_workers.statements import output
 
 MAX_KEY_CHARACTERS = 255
 MAX_REPLY_BYTES = 2**18
-_MAX_LINE_CHARACTERS = 1000
+MAX_DONE_KEYS = 32
+_FAULT_CHARACTERS = 800
 
 # A context for the next statement, given its schema.
 Contexts = Callable[[str | None], Context]
@@ -45,6 +47,7 @@ class UnderWayError(UnavailableError):
 
 @dataclass(frozen=True)
 class Key:
+    role: str
     id: str
     digest: str
 
@@ -52,7 +55,13 @@ class Key:
     def of(cls, text: str, role: str, route: Sequence[str], body: bytes) -> Self:
         if not 0 < len(text) <= MAX_KEY_CHARACTERS:
             raise RequestError(f"An Idempotency-Key must have 1 to {MAX_KEY_CHARACTERS} characters, as a UUID has.")
-        return cls(_hash([role, text]), _hash([*route, hashlib.sha256(body).hexdigest()]))
+        return cls(role, _hash([role, text]), _hash([*route, hashlib.sha256(body).hexdigest()]))
+
+
+def forget(state: State, role: str, header: str) -> None:
+    """The keys that Idempotency-Done lists."""
+    keys = header.split(",", MAX_DONE_KEYS)[:MAX_DONE_KEYS]
+    requests.forget(state, [_hash([role, key.strip()]) for key in keys])
 
 
 def _hash(parts: Sequence[str]) -> str:
@@ -67,7 +76,7 @@ def carry_out(steps: Sequence[Step], schema: str | None, contexts: Contexts, key
         return answer
     context = contexts(schema)
     lease = context.settings.lease_seconds
-    hold = requests.take(context.state, key.id, key.digest, lease)
+    hold = requests.take(context.state, key.role, key.id, key.digest, lease)
     if isinstance(hold, Request):
         if hold.digest == key.digest:
             raise UnderWayError
@@ -127,8 +136,11 @@ def _recalled(effect: Effect, context: Context) -> Answer:
 
 
 def _kept_fault(error: IcewakeError) -> str:
-    line = error.source_line and error.source_line[:_MAX_LINE_CHARACTERS]
-    return Fault.of(error).model_copy(update={"source_line": line}).as_json()
+    """Without what may be of any size."""
+    fault = Fault.of(error)
+    line = fault.source_line if len(fault.source_line or "") <= _FAULT_CHARACTERS else None
+    cut = {"message": fault.message[:_FAULT_CHARACTERS], "source_line": line, "runs": None}
+    return fault.model_copy(update=cut).as_json()
 
 
 def _keep(step: Step, answer: Answer, hold: Hold) -> None:
@@ -140,9 +152,7 @@ def _keep(step: Step, answer: Answer, hold: Hold) -> None:
     for chunk in answer.as_arrow():
         reply += chunk
         if len(reply) > MAX_REPLY_BYTES:
-            too_large = LimitError(
-                "An earlier request with this Idempotency-Key succeeded. Its rows were too many to keep."
-            )
-            hold.record(fault=_kept_fault(too_large))
-            return
-    hold.record(reply=base64.b64encode(zlib.compress(reply)).decode())
+            break
+    if len(reply) > MAX_REPLY_BYTES or not hold.keep_reply(base64.b64encode(zlib.compress(reply)).decode()):
+        unkept = LimitError("An earlier request with this Idempotency-Key succeeded. Its rows were too many to keep.")
+        hold.record(fault=_kept_fault(unkept))

@@ -36,6 +36,7 @@ class Visit:
         self.request = request
         self.body = body
         self._deadline = time.monotonic() + service.settings.query_seconds
+        self._done_keys = request.headers.get("Idempotency-Done")
         self._reason: IcewakeError | None = None
         self._context: Context | None = None  # the one that a halt must reach
 
@@ -100,13 +101,20 @@ class Visit:
         except BaseException:
             leave()
             raise
-        outcome = pool.start(logs.about(tenant=tenant)(work))
+        outcome = pool.start(partial(self._work, work))
         outcome.add_done_callback(lambda _: leave())
         while not await _is_done(outcome):
             self._reason = self._reason or await self._reason_to_halt()
             if self._reason and self._context:
                 self._context.executor.halt.trip(self._reason)
         return outcome.result()
+
+    def _work(self, work: Callable[[], T]) -> T:
+        with logs.about(tenant=self.token.tenant):
+            if self._done_keys:
+                repeats.forget(self.runtime.state, self.token.role, self._done_keys)
+                self._done_keys = None
+            return work()
 
     async def _reason_to_halt(self) -> IcewakeError | None:
         now, halt_at = time.monotonic(), self.service.halt_at

@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
@@ -68,7 +69,8 @@ def _reporting(cls: type[urllib3.connection.HTTPConnection]) -> type[urllib3.con
         def request(self, *arguments: Any, **options: Any) -> None:
             if self.is_closed:
                 self.connect()
-            _line.get().socket = opened = getattr(self.sock, "socket", self.sock)  # a tunnel wraps it
+            opened: Any = getattr(self.sock, "socket", self.sock)  # a tunnel wraps it
+            _line.get().socket = opened
             opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # as there is no time limit on a reply
             super().request(*arguments, **options)
 
@@ -99,6 +101,7 @@ class Client:
         self._bearer = f"Bearer {token}"
         self._memory = memory
         self._has_answered = False
+        self._done_keys: deque[str] = deque()  # which the next request tells the server to forget
         self._http = requests.Session()
         self._http.auth = self._authorize  # and so not from .netrc
         self._request = partial(
@@ -132,10 +135,15 @@ class Client:
         if len(data) > MAX_BODY_BYTES:
             raise TooLargeError
         headers = {"Accept": accept, "Content-Type": "application/json", "Idempotency-Key": uuid.uuid4().hex}
+        with suppress(IndexError):
+            headers["Idempotency-Done"] = self._done_keys.popleft()
         lost, waited, pauses = 0, 0.0, _pauses()
         while True:
             try:
-                return self._try(path, data, headers, read, line)
+                answer = self._try(path, data, headers, read, line)
+                if not lost:  # or the try that was lost may yet arrive
+                    self._done_keys.append(headers["Idempotency-Key"])
+                return answer
             except _TryAgain as failure:
                 lost, pause = lost + failure.is_lost, max(next(pauses), failure.after)
                 patience = PATIENCE_SECONDS if self._has_answered or lost else _FIRST_PATIENCE_SECONDS

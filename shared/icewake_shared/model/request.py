@@ -21,7 +21,10 @@ class Request(IdentifiedRecord):
 
     kind = "request"
     BY_EXPIRY: ClassVar[str] = "expiry"
+    LARGE: ClassVar[str] = "large"
+    SMALL_REPLY: ClassVar[int] = 2000  # characters
 
+    role: str = ""
     digest: str  # of the route and the body
     expires_at: float
     holder: str | None = None
@@ -34,5 +37,10 @@ class Request(IdentifiedRecord):
     reply: str | None = None
     fault: str | None = None
 
+    @staticmethod
+    def of_role(role: str) -> str:
+        return f"of:{role}"
+
     def indexes(self) -> dict[str, float]:
-        return {self.BY_EXPIRY: self.expires_at}
+        is_large = len(self.reply or "") > self.SMALL_REPLY
+        return dict.fromkeys((self.BY_EXPIRY, self.of_role(self.role), *[self.LARGE] * is_large), self.expires_at)

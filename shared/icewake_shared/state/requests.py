@@ -5,10 +5,10 @@ transaction also checks the holder, which fences a process that was given up for
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
-from icewake_shared.errors import OutcomeUnknownError
+from icewake_shared.errors import OutcomeUnknownError, QuotaError
 from icewake_shared.model.feed import Feed
 from icewake_shared.model.record import new_id
 from icewake_shared.model.request import Effect, Request
@@ -18,6 +18,8 @@ from icewake_shared.state.store import Span
 T = TypeVar("T")
 
 KEPT_SECONDS = 86_400
+MAX_KEYS = 50_000  # of one role. More are refused: to forget one early would let its request apply twice
+MAX_LARGE_REPLIES = 100  # of one tenant
 _SWEPT_AT_ONCE = 16
 
 
@@ -62,6 +64,12 @@ class Hold:
     def has_effect(self) -> bool:
         return bool((request := self._state.get(Request, self.earlier.id)) and request.effect)
 
+    def keep_reply(self, reply: str) -> bool:
+        """Unless the tenant has its fill of large ones."""
+        if fits := len(reply) <= Request.SMALL_REPLY or not _has_many(self._state, Request.LARGE, MAX_LARGE_REPLIES):
+            self.record(reply=reply)
+        return fits
+
     def go_on(self, schema_name: str) -> None:
         """To the next statement."""
         fresh: dict[str, object] = {"effect": None, "claim_id": None, "begun": False}
@@ -94,14 +102,19 @@ class Hold:
         return self._state.transact(work)
 
 
-def take(state: State, key: str, digest: str, lease_seconds: float) -> Hold | Request:
+def take(state: State, role: str, key: str, digest: str, lease_seconds: float) -> Hold | Request:
     """Or else the record that stands in the way: one that is held, or that is of another request."""
     holder = new_id()
 
     def work(tx: Transaction) -> Hold | Request:
         now, request = time.time(), tx.get(Request, key)
         if request is None or _is_over(request, now):
-            request = Request(id=key, digest=digest, expires_at=0)
+            if _has_many(state, Request.of_role(role), MAX_KEYS):
+                raise QuotaError(
+                    f"This role has {MAX_KEYS:,} Idempotency-Keys in use. Wait for some to expire, or give up those "
+                    "that are answered with the header Idempotency-Done."
+                )
+            request = Request(id=key, role=role, digest=digest, expires_at=0)
         if request.digest != digest or request.lease_until > now:
             return request
         tx.put(request.replace(holder=holder, lease_until=now + lease_seconds, expires_at=now + KEPT_SECONDS))
@@ -111,9 +124,24 @@ def take(state: State, key: str, digest: str, lease_seconds: float) -> Hold | Re
     return state.transact(work)
 
 
+def forget(state: State, keys: Sequence[str]) -> None:
+    """Requests whose callers have their answers."""
+
+    def work(tx: Transaction) -> None:
+        for request in tx.get_many(Request, keys):
+            if request.holder is None:
+                tx.delete(request)
+
+    state.transact(work)
+
+
 def resolve_claim(tx: Transaction, key: str, claim_id: str, applied: bool) -> None:
     if (request := tx.get(Request, key)) and request.claim_id == claim_id:
         tx.put(request.replace(claim_id=None, effect=request.effect if applied else None))
+
+
+def _has_many(state: State, index: str, count: int) -> bool:
+    return bool(state.keys(Request, index, Span(low=time.time(), skip=count - 1, limit=1)))
 
 
 def _is_over(request: Request, now: float) -> bool:

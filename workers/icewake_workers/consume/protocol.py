@@ -164,8 +164,10 @@ def _note(
 ) -> claims.Note | None:
     if context.request is None:
         return None
-    taken = tuple((batch.stream, batch.changes.end) for batch in batches)
-    effect = Effect(batches=taken, pages=tuple(context.polls.values()), counts=dict(counts))
+    # Comments may be of any length.
+    taken = tuple((batch.stream.replace(comment=None), batch.changes.end) for batch in batches)
+    pages = tuple((feed.replace(comment=None), end) for feed, end in context.polls.values())
+    effect = Effect(batches=taken, pages=pages, counts=dict(counts))
     return partial(context.request.note, effect=effect, claim_id=claim_id)
 
 

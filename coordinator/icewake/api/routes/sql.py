@@ -31,7 +31,9 @@ class Script(Body):
 
 
 class Execution(Script):
-    current_schema: str | None = Field(None, alias="schema", description="The schema to start in, as in SQL.")
+    current_schema: str | None = Field(
+        None, alias="schema", max_length=2000, description="The schema to start in, as in SQL."
+    )
     max_rows: int | None = Field(
         None, ge=0, lt=2**63, description="Cuts the rows of a statement that consumes nothing."
     )
