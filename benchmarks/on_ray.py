@@ -87,9 +87,9 @@ def _compare(
         return result
 
     def race(cpus: int, with_threads: bool) -> dict[str, dict[str, float]]:
-        ray = LocalRay(cpus, _TOKEN)
+        ray, least = LocalRay(cpus, _TOKEN), bench.rows * 2  # bytes: more than 1% of the table has
         try:
-            with icewake.connect(bench.home, ray_address=ray.address, ray_token=ray.token, ray_min_bytes=10**7) as far:
+            with icewake.connect(bench.home, ray_address=ray.address, ray_token=ray.token, ray_min_bytes=least) as far:
                 sessions = {"ray": far} | ({"local": bench.session} if with_threads else {})
                 return {
                     work: bench.race(

@@ -85,6 +85,8 @@ def compare(lake, statement, setup=""):
         f"SELECT tag, n, {META} FROM {changes('copies')}",
         f"SELECT tag, n, {META} FROM {changes('copies', 'APPEND_ONLY')}",
         f"SELECT c.id, rank, f.value FROM {changes('t')} c LEFT JOIN names USING (tag), LATERAL FLATTEN(doc:k) f",
+        f"""SELECT id, count(*) OVER (PARTITION BY c.tag, day) AS peers FROM {changes("t")} c
+            QUALIFY rank() OVER (PARTITION BY tag ORDER BY id DESC) < 9""",
         """WITH a AS (SELECT * FROM t WHERE tag IN (SELECT min(tag) FROM names))
             SELECT id, rank FROM names JOIN a USING (tag)""",
     ],
@@ -102,7 +104,9 @@ def test_a_row_wise_query_is_written_by_the_workers(lake, query):
         ("SELECT tag FROM t GROUP BY tag", "GROUP BY"),
         ("SELECT product(sign(id + 1)) AS x FROM t", "aggregate"),
         ("SELECT (SELECT sum(t.id)) AS x FROM t", "aggregate"),
-        ("SELECT seq8() AS x FROM t", "window"),
+        ("SELECT seq8() + count(*) OVER (PARTITION BY tag) AS x FROM t", "window"),
+        ("SELECT count(*) OVER (PARTITION BY tag) + count(*) OVER (PARTITION BY day) AS x FROM t", "window"),
+        ("SELECT count(*) OVER (PARTITION BY id) AS x FROM (SELECT id % 2 AS id FROM t)", "window"),
         ("SELECT rank FROM names LEFT JOIN t USING (tag)", "join"),
         ("SELECT rank FROM t FULL JOIN names USING (tag)", "join"),
         ("SELECT rank FROM names WHERE tag IN (SELECT tag FROM t)", "expression"),
@@ -153,6 +157,7 @@ def random_merge(rng):
             LATEST.format(changes("t")),
             "(SELECT * REPLACE (nullif(id, 9) / 1.0 AS id), 'INSERT' AS METADATA$ACTION FROM t WHERE id > 50)",
             f"(SELECT * FROM {changes('t')} QUALIFY row_number() OVER (PARTITION BY id ORDER BY METADATA$ACTION) = 1)",
+            f"(SELECT * FROM {changes('t')} WHERE METADATA$ACTION = 'INSERT' ORDER BY id LIMIT 50)",
         ]
     )
     on = rng.choice(["o.id = s.id", "s.u = o.u AND o.n < 1", "o.id = s.id AND o.tag = s.tag AND o.day = s.day"])
@@ -175,7 +180,7 @@ def test_random_merges(lake, monkeypatch, seed):
     (counts, _, _), stats = compare(lake, statement := random_merge(rng), setup)
     assert stats, counts
     assert (stats["sql_executor"], any(counts[0])) == ("ray", True)
-    assert bool(stats["local_reason"]) == ("QUALIFY" in statement)
+    assert bool(stats["local_reason"]) == ("LIMIT" in statement)
 
 
 @pytest.mark.parametrize(
@@ -224,6 +229,23 @@ def test_errors_are_the_same_and_leave_no_file(lake, statement, message):
 
     expected, found = map(note_strays, lake)
     assert (found, message in found) == (expected, True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("TIMESTAMP_TZ", "DATEADD(hour, id, '1969-12-30'::TIMESTAMP_TZ)"),
+        ("NUMBER(20, 1)", "id / 2"),
+        ("BINARY", "TO_BINARY(u::VARCHAR, 'UTF-8')"),
+    ],
+)
+def test_keys_of_other_types(lake, monkeypatch, kind, value):
+    monkeypatch.setattr(narrowing, "MAX_KEYS", 1)
+    setup = f"CREATE TABLE out (k {kind}, id INT) AS SELECT {value}, id FROM before"
+    statement = f"""MERGE INTO out USING (SELECT {value} AS k, id FROM t) s ON out.k = s.k
+        WHEN MATCHED THEN UPDATE SET id = -s.id WHEN NOT MATCHED THEN INSERT ALL BY NAME"""
+    (counts, _, _), stats = compare(lake, statement, setup)
+    assert (counts, stats["sql_executor"]) == ([(30, 102)], "ray")
 
 
 def test_a_bad_value_that_a_merge_never_uses_is_no_error(lake):

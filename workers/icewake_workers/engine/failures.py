@@ -24,7 +24,9 @@ def reason_of(error: Exception) -> str:
 
 def translate(error: Exception, offsets: dict[str, int]) -> IcewakeError:
     if "Out of Memory" in str(error):
-        return LimitError("The statement needs more memory than it may use. Raise ICEWAKE_MEMORY_LIMIT.")
+        return LimitError(
+            "The statement needs more memory than it may use. Raise ICEWAKE_MEMORY_LIMIT, or the tenant's memory quota."
+        )
     if "Max expression depth" in str(error):
         return LimitError("An expression is nested more than 1,000 deep. Use IN, a join, or several statements.")
     if f'"{macros.PREFIX}row" must appear in the GROUP BY' in str(error):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 from sqlglot import exp
@@ -9,7 +10,7 @@ from sqlglot import exp
 from icewake_workers.delta.executor import Executor
 from icewake_workers.delta.parts import Batches, Reader
 from icewake_workers.engine import pushdown, types
-from icewake_workers.engine.relations import Relation
+from icewake_workers.engine.relations import ChangeScan, Relation, TableScan
 from icewake_workers.engine.sandbox import INTERNAL, Sandbox
 from icewake_workers.lake.filters import Condition
 
@@ -49,6 +50,11 @@ class Input:
         fields = [(renames.get(n, n), _JSON if n in as_json else relation.schema.field(n).type) for n in columns]
         schema = pa.schema(fields or [(f"{INTERNAL}none", pa.null())])  # DuckDB wants at least one column
         return cls(relation, Shape(node.name, tuple(columns), schema, as_json), conditions_on(node, relation))
+
+    @cached_property
+    def size(self) -> int:
+        """The bytes of the files that it reads, if it can be read in parts."""
+        return self.relation.size(self.conditions) if isinstance(self.relation, TableScan | ChangeScan) else 0
 
     def read(self, executor: Executor) -> Batches:
         return self.relation.read(executor, self.shape.columns, self.conditions)

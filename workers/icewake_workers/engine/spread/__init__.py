@@ -4,7 +4,7 @@ The driver binds and translates the statement as ever. Workers run that same SQL
 a part of one large relation, and write the files. This is exact where the answer over all the rows is the union of the
 answers over any parts of them:
 
-    rowwise   tells whether a query is of that kind
+    rowwise   tells whether a query is of that kind, perhaps once rows that its windows need together are in one part
     queries   runs one that is, with its small relations copied to every worker
     inserts   INSERT and CREATE TABLE AS
     edits     UPDATE, DELETE and MERGE, whose source and target are first parted alike, by their keys

@@ -68,14 +68,15 @@ class SpreadEdit:
         if not (query.narrowing and (pairs := query.narrowing.pairs)):
             raise NotSpreadError("no column of the target is equated with one of a single source")
         others = [it for it in query.inputs if it is not self._target]
-        if any(self._executor.would_use_ray(queries.size_of(it)) for it in others):
+        if any(self._executor.would_use_ray(it.size) for it in others):
             source = Source(self._sandbox, query.tree, pairs)
-            if source.spread(self._executor, others):
-                return partial(self._joined, self._spread(source.edit, source), source, False)
+            source.spread(self._executor, others)
+            if source.is_spread:
+                return partial(self._joined, self._spread(source.edit, source), source)
         query.narrow(self._sandbox)
         self._plan_large_target()
         source = Source(self._sandbox, query.tree, pairs)
-        return partial(self._joined, self._spread(source.edit, source), source, True)
+        return partial(self._joined, self._spread(source.edit, source), source)
 
     def _plan_large_target(self) -> None:
         size = sum(piece.size for piece in self._scan.plan(self._target.conditions))
@@ -85,9 +86,13 @@ class SpreadEdit:
     def _spread(self, select: exp.Expr, source: Source | None = None) -> queries.SpreadQuery:
         select.set("order", None)
         parted = [source.shape, self._target.shape] if source else [self._target.shape]
-        if self._sandbox.describe(Sql.of(select)).types != self._sandbox.describe(self._query.sql).types:
-            raise NotSpreadError("the source has a type that cannot be sent to another process")
-        return queries.SpreadQuery(self._executor, self._sandbox, select, self._query.inputs, parted)
+        sandbox, sql = self._sandbox, Sql.of(select)
+        if not sandbox.binds(sql) or sandbox.describe(sql).types != sandbox.describe(self._query.sql).types:
+            raise NotSpreadError("the source cannot be computed apart from the rest")
+        spread = queries.SpreadQuery(self._executor, sandbox, select, self._query.inputs, parted)
+        if spread.together:
+            raise NotSpreadError("a window reads the target")
+        return spread
 
     def _alone(self, query: queries.SpreadQuery, stages: Stages, on_create: OnCreate) -> Edited:
         numbers = {piece: number for number, piece in enumerate(self._scan.slices)}
@@ -96,14 +101,12 @@ class SpreadEdit:
         answers = query.over(stages, ([chained(self._scan.parts(group, columns, conditions))] for group in groups))
         return self._write(stages, zip(groups, answers, strict=True), on_create)
 
-    def _joined(
-        self, query: queries.SpreadQuery, source: Source, is_planned: bool, stages: Stages, on_create: OnCreate
-    ) -> Edited:
-        theirs = source.hold(stages, self._executor)
+    def _joined(self, query: queries.SpreadQuery, source: Source, stages: Stages, on_create: OnCreate) -> Edited:
+        theirs = source.hold(stages)
         if not theirs:
             return Edited()
         conditions = list(self._target.conditions)
-        if not is_planned:
+        if source.is_spread:  # otherwise the target has been narrowed here
             self._scan.plan(conditions := [*conditions, *keys.conditions(stages, theirs, source.key)])
         with_hash = partial(keys.with_hash, [field.name for field in source.key])
         scans = stages.bundled(

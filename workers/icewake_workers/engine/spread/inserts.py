@@ -41,8 +41,7 @@ def plan(
     writer = _Writer(table, layout, places, types, queries.worker_memory(executor))
 
     def run(stages: Stages, on_create: OnCreate) -> list[DataFile]:
-        answers = spread.over(stages, ([part] for part in queries.parts_of(stages, executor, large)))
-        written = stages.write([(writer, answer) for answer in answers], layout.storage, on_create)
-        return [file for files in written for file in files]
+        jobs = [(writer, answer) for answer in spread.over_all(stages, large)]
+        return [file for files in stages.write(jobs, layout.storage, on_create) for file in files]
 
     return run

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 from sqlglot import exp
@@ -41,19 +42,27 @@ class SpreadQuery:
     def __init__(
         self, executor: Executor, sandbox: Sandbox, tree: exp.Expr, inputs: Iterable[Input], parted: Sequence[Shape]
     ) -> None:
-        rowwise.check(tree, parted[0].name, sandbox)
+        self.together = rowwise.check(tree, parted[0], sandbox)
         small = [it for it in inputs_of(tree, inputs) if all(it.shape is not shape for shape in parted)]
-        if any(size_of(it) > SMALL_BYTES for it in small):
+        if any(it.size > SMALL_BYTES for it in small):
             raise NotSpreadError(_TOO_LARGE)
         self.sql = Sql.of(tree)
         self.is_repeatable = rowwise.is_repeatable(self.sql)
         self._shapes = (*parted, *(it.shape for it in small))
         self._small = [_all_rows(executor, it) for it in small]
-        self._memory, self._clock = worker_memory(executor), sandbox.clock()
+        self._executor, self._clock = executor, sandbox.clock()
+
+    def over_all(self, stages: Stages, large: Input, lossless: bool = False) -> list[Part]:
+        """The whole answer, in parts."""
+        assert isinstance(large.relation, TableScan | ChangeScan)
+        parts = large.relation.parts(stages, self._executor, large.shape.columns, large.conditions)
+        if self.together:
+            parts = stages.regrouped(stages.bundled(parts), partial(_columns, self.together))
+        return self.over(stages, ([part] for part in stages.bundled(parts)), lossless)
 
     def over(self, stages: Stages, parts: Iterable[Sequence[Part]], lossless: bool = False) -> list[Part]:
         """The answer over each of `parts`, which has one for each parted relation."""
-        run = _Run(self.sql, self._shapes, self._memory, self._clock, lossless)
+        run = _Run(self.sql, self._shapes, worker_memory(self._executor), self._clock, lossless)
         copies = [chained(stages.put(rows)) for rows in self._small]
         return [combined(run, [*own, *copies]) for own in parts]
 
@@ -68,22 +77,15 @@ def inputs_of(tree: exp.Expr, inputs: Iterable[Input]) -> list[Input]:
     return [it for it in inputs if it.shape.name in names]
 
 
-def size_of(source: Input) -> int:
-    """The bytes of the files that it reads, if it can be read in parts."""
-    relation = source.relation
-    return relation.size(source.conditions) if isinstance(relation, TableScan | ChangeScan) else 0
-
-
 def largest(executor: Executor, inputs: Iterable[Input]) -> Input:
-    size, found = max(((size_of(it), it) for it in inputs), key=lambda pair: pair[0], default=(0, None))
-    if not (found and size and executor.would_use_ray(size)):
+    found = max(inputs, key=lambda it: it.size, default=None)
+    if not (found and found.size and executor.would_use_ray(found.size)):
         raise NotSpreadError("it reads less than ICEWAKE_RAY_MIN_BYTES")
     return found
 
 
-def parts_of(stages: Stages, executor: Executor, source: Input) -> list[Part]:
-    assert isinstance(source.relation, TableScan | ChangeScan)
-    return stages.bundled(source.relation.parts(stages, executor, source.shape.columns, source.conditions))
+def _columns(names: Sequence[str], batch: pa.RecordBatch) -> list[pa.Array]:
+    return [batch[name] for name in names]
 
 
 def _all_rows(executor: Executor, source: Input) -> list[pa.RecordBatch]:

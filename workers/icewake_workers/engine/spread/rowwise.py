@@ -5,16 +5,19 @@ worker, as each runs it on one thread over the same input, unless it draws rando
 """
 
 import re
+from collections.abc import Sequence
 
+import pyarrow as pa
 from sqlglot import exp
 
+from icewake_workers.engine.inputs import Shape
 from icewake_workers.engine.sandbox import INTERNAL, Sandbox, Sql
 from icewake_workers.engine.spread import NotSpreadError
 
 _ROW_WISE_PARTS: dict[type, set[str]] = {
     exp.Table: {"this", "alias"},
     exp.Subquery: {"this", "alias"},
-    exp.Select: {"expressions", "from_", "joins", "where", "with_"},
+    exp.Select: {"expressions", "from_", "joins", "where", "qualify", "with_"},
     exp.Join: {"this", "on", "using", "side", "kind", "method"},
 }
 # These are looked for in the text, as sqlglot writes some functions with others. A match inside a string is harmless.
@@ -22,26 +25,51 @@ _WINDOW = re.compile(r'\bOVER [("]')
 _UNREPEATABLE = re.compile(r'(?i)\b(\w*random\w*|uuid(v\d)?|age|stats|txid_current|current_\w+_id)"?\(')
 
 
-def check(tree: exp.Expr, relation: str, sandbox: Sandbox) -> None:
-    """`relation` is the name under which it is registered."""
+def check(tree: exp.Expr, large: Shape, sandbox: Sandbox) -> list[str]:
+    """The columns, if any, in which rows must not agree across parts, because the query's windows are parted by them."""
     tree = tree.copy()
-    selects = _selects_above(tree, relation)
-    if _WINDOW.search(Sql.of(tree).text) or tree.find(exp.TableSample):
-        raise NotSpreadError("the query has a window function or a sample")
+    selects = _selects_above(tree, large.name)
     for number, select in enumerate(selects):
         select.append("expressions", exp.alias_(exp.PositionalColumn(this=exp.convert(1)), f"{INTERNAL}bare{number}"))
     if not sandbox.binds(Sql.of(tree)):  # only DuckDB knows all its aggregates, and beside one it refuses a bare column
         raise NotSpreadError("the query has an aggregate")
+    windows = [window for window in tree.find_all(exp.Window) if window.parent_select is selects[0]]
+    together = _shared_partition(selects[0], windows, large)
+    for window in windows if together else ():
+        window.replace(exp.Null())
+    if _WINDOW.search(Sql.of(tree).text):
+        raise NotSpreadError("a window is not partitioned by a column of the large relation")
     for select in selects:
         for part in filter(None, [*select.expressions, select.args.get("where")]):
             if not part.find(exp.Query):
                 part.pop()
-    if not is_repeatable(Sql.of(tree)):
+    if tree.find(exp.TableSample) or not is_repeatable(Sql.of(tree)):
         raise NotSpreadError("a subquery or a join could differ from one worker to the next")
+    return together
 
 
 def is_repeatable(sql: Sql) -> bool:
     return not _UNREPEATABLE.search(sql.text)
+
+
+def _shared_partition(select: exp.Select, windows: Sequence[exp.Window], large: Shape) -> list[str]:
+    """Of the relation that the select reads, the columns that are plainly in every window's PARTITION BY."""
+    source = select.args["from_"].this
+    if not windows or select.args.get("joins") or source.name != large.name or source.alias_column_names:
+        return []
+    aliases = {alias.alias.lower() for alias in select.find_all(exp.Alias)}
+
+    def names_in(window: exp.Window) -> set[str]:
+        columns = (it for it in window.args.get("partition_by") or () if isinstance(it, exp.Column) and not it.db)
+        return {it.name.lower() for it in columns if it.table.lower() in ("", source.alias.lower())} - aliases
+
+    shared = set.intersection(*map(names_in, windows))
+    return [
+        name
+        for name, field in zip(large.columns, large.schema, strict=False)
+        # In these two kinds, values may be equal to DuckDB and not to us.
+        if field.name.lower() in shared and not (pa.types.is_nested(field.type) or pa.types.is_floating(field.type))
+    ]
 
 
 def _selects_above(tree: exp.Expr, relation: str) -> list[exp.Select]:

@@ -43,24 +43,26 @@ class Source:
         self.edit = _without_unused_ctes(edit)
         self._spread: tuple[queries.SpreadQuery, Input] | None = None
 
-    def spread(self, executor: Executor, inputs: Sequence[Input]) -> bool:
+    def spread(self, executor: Executor, inputs: Sequence[Input]) -> None:
         """Have the workers compute it, if it is large and they can. Otherwise the driver does."""
         try:
             large = queries.largest(executor, queries.inputs_of(self._query, inputs))
             self._spread = queries.SpreadQuery(executor, self._sandbox, self._query, inputs, [large.shape]), large
         except NotSpreadError as error:
             executor.stats.local_reason = f"in the source, {error}"
-            return False
-        return True
 
-    def hold(self, stages: Stages, executor: Executor) -> list[Part]:
+    @property
+    def is_spread(self) -> bool:
+        return self._spread is not None
+
+    def hold(self, stages: Stages) -> list[Part]:
         with_hash = partial(keys.with_hash, keys.names(len(self.key)))
         try:
             if self._spread is None:
                 with _losslessly(self._sandbox):
                     return stages.put(map(with_hash, self._sandbox.execute(Sql.of(self._query)).batches))
             query, large = self._spread
-            answers = query.over(stages, ([part] for part in queries.parts_of(stages, executor, large)), lossless=True)
+            answers = query.over_all(stages, large, lossless=True)
             return stages.hold([answer.each(with_hash) for answer in answers], query.is_repeatable)
         except DataError:
             raise NotSpreadError("the source fails on a value that the statement may never use") from None
