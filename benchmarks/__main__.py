@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import icewake
-from benchmarks import deltas, feeds, many_files, on_ray, remote, scheduling, sinks, ten_times, writes
+from benchmarks import deltas, fairness, feeds, many_files, on_ray, remote, scheduling, sinks, ten_times, writes
 from benchmarks.harness import Bench
 
 CASES = {
@@ -30,6 +30,7 @@ CASES = {
         ten_times.ten_times,
         remote.on_s3,
         scheduling.scheduling,
+        fairness.fairness,
         feeds.paging,
         sinks.sinks,
     )

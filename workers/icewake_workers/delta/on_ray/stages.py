@@ -1,6 +1,6 @@
 """Work in stages on Ray. Rows stay in its object store between them, and the driver learns only how many there are.
 
-hold      computes parts, and leaves their rows in the store, as pieces of a few MB
+hold      computes parts, and leaves their rows in the store, as pieces of some MB
 exchange  cuts pieces into buckets, so that rows which belong together meet on one worker
 write     turns parts into files
 """
@@ -29,10 +29,11 @@ Writer = Callable[[Batches, ReadStats, Callable[[str], None]], T]
 
 BUCKET_BYTES = 32 * 2**20
 MAX_BUCKETS = 1024
-_PIECE_BYTES = 4 * 2**20
+_SMALL_BUCKETS = 32
+_PIECE_BYTES = 16 * 2**20
 _MAX_TASK_BYTES = 256 * 2**20
 # Ray sends an object of less than 100 kB by way of the driver.
-_MIN_OBJECT_BYTES = 192 * 2**10
+_MIN_OBJECT_BYTES = 256 * 2**10
 
 
 def size_of(parts: Iterable[Part]) -> int:
@@ -40,7 +41,12 @@ def size_of(parts: Iterable[Part]) -> int:
 
 
 def buckets_for(size: int) -> int:
-    return min(max(math.ceil(size / BUCKET_BYTES), 1), MAX_BUCKETS)
+    return min(_tasks_for(size), MAX_BUCKETS)
+
+
+def _tasks_for(size: int) -> int:
+    """On one side of an exchange. The driver keeps track of an object for each pair of tasks, so many must be large."""
+    return max(1, min(math.ceil(size / BUCKET_BYTES), _SMALL_BUCKETS), math.ceil(size / _MAX_TASK_BYTES))
 
 
 class Stages:
@@ -81,7 +87,7 @@ class Stages:
         if count == 1 or not pieces:
             return [chained(pieces)] * count
         size, route = size_of(pieces), as_task(_route).options(num_returns=count)
-        bundles = _shared_out(pieces, max(1, size // max(BUCKET_BYTES, count * _MIN_OBJECT_BYTES)))
+        bundles = _shared_out(pieces, min(_tasks_for(size), math.ceil(size / count / _MIN_OBJECT_BYTES)))
         routed = [route.remote(bundle.read, homes, count, *bundle.inputs) for bundle in bundles]
         return [Part(_unpacked, size // count + 1, inputs) for inputs in zip(*routed, strict=True)]
 

@@ -26,7 +26,7 @@ _UNREPEATABLE = re.compile(r'(?i)\b(\w*random\w*|uuid(v\d)?|age|stats|txid_curre
 
 
 def check(tree: exp.Expr, large: Shape, sandbox: Sandbox) -> list[str]:
-    """The columns, if any, in which rows must not agree across parts, because the query's windows are parted by them."""
+    """The columns, if any, that the windows are partitioned by. Rows that agree in them must be in one part."""
     tree = tree.copy()
     selects = _selects_above(tree, large.name)
     for number, select in enumerate(selects):
