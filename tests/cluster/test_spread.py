@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from prometheus_client import REGISTRY
 
 import icewake
 from benchmarks.data import orders
@@ -269,6 +270,10 @@ def test_if_ray_fails_after_some_files_the_driver_does_it_all_once(lake, monkeyp
     assert (stray_files(local, "once"), local.sql("SELECT * FROM s").fetchall()) == (set(), [])
 
 
+def delta_rows():
+    return REGISTRY.get_sample_value("icewake_delta_rows_total", {"tenant": "default"})
+
+
 def test_the_driver_reads_no_data_file_and_gets_only_metadata(session, home, monkeypatch):
     """When every row of a table has changed."""
     monkeypatch.setattr(stages, "BUCKET_BYTES", 2**22)
@@ -291,8 +296,9 @@ def test_the_driver_reads_no_data_file_and_gets_only_metadata(session, home, mon
         get, received = ray.get, []
         patch.setattr(ray, "get", lambda it: received.append(len(pickle.dumps(value := get(it)))) or value)
         patch.setattr(FileSource, "open", lambda *_: pytest.fail("The driver has opened a file."))
+        counted = delta_rows()
         results = [on_ray.sql(statement) for statement in statements]
-    assert results[0].fetchall() == [(60_000,)]
+    assert (results[0].fetchall(), delta_rows() - counted) == ([(60_000,)], 240_000)
     assert 0 < sum(received) < 30_000  # the rows have 14 MB, and their keys alone 480 kB
     assert bag(session.sql("SELECT id, price FROM copy")) == bag(session.sql("SELECT id, price FROM t"))
     assert session.sql("SELECT count(DISTINCT row_id), (SELECT count(*) FROM b) FROM log").fetchall() == [(120_000, 0)]
