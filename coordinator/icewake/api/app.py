@@ -7,6 +7,8 @@ from icewake.api import faults
 from icewake.api.door import Door
 from icewake.api.routes import followers, health, runs, sql, streams, tasks
 from icewake.api.service import Service
+from icewake.console import pages
+from icewake.console import routes as console
 from icewake.remote.faults import Fault
 
 
@@ -29,6 +31,8 @@ def create_app(
     if has_metrics:
         app.include_router(health.for_prometheus())
     if has_api:
-        for router in (sql.router, streams.router, tasks.router, runs.router, followers.feeds, followers.sinks):
+        resources = (streams.router, tasks.router, runs.router, followers.feeds, followers.sinks)
+        for router in (sql.router, *resources, console.router):
             app.include_router(router, responses={"default": {"model": Fault, "description": "An error"}})
+        app.include_router(pages.router)
     return app

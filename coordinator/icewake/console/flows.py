@@ -1,0 +1,99 @@
+"""The names that stored SQL reads, writes and calls. Nothing is run, and no name is resolved."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from sqlglot import exp
+
+from icewake_shared.errors import IcewakeError
+from icewake_shared.names import Name
+from icewake_shared.syntax import statements as st
+from icewake_shared.syntax.parser import parse_body, parse_name
+from icewake_shared.syntax.tasks import HAS_DATA, is_call, name_argument, parse_condition
+from icewake_shared.syntax.trees import name_of
+from icewake_workers.engine.arguments import value_of
+from icewake_workers.engine.sources import is_target, sources_in
+from icewake_workers.engine.table_functions import call_in
+
+_TEXTS_KEPT = 10_000
+
+
+class Use(NamedTuple):
+    verb: Literal["reads", "writes", "calls", "loads", "executes", "awaits", "polls", "follows"]
+    what: Name | str  # text for the name of a feed that it polls, and for the patterns of tables that it follows
+
+
+@lru_cache(_TEXTS_KEPT)
+def uses_in_body(text: str, arguments: tuple[tuple[str, str], ...] = ()) -> tuple[Use, ...]:
+    """Of a task, a view, or a procedure, with the name and type of each of its arguments."""
+    bound = {name: ("0", type_name) for name, type_name in arguments}
+    return _as_far_as_it_parses(lambda: (use for it in parse_body(text, bound) for use in _of_statement(it.statement)))
+
+
+@lru_cache(_TEXTS_KEPT)
+def uses_in_condition(text: str) -> tuple[Use, ...]:
+    def uses() -> Iterator[Use]:
+        for call in parse_condition(text).find_all(exp.Anonymous):
+            if is_call(call, HAS_DATA):
+                yield Use("awaits", parse_name(name_argument(call).name))
+
+    return _as_far_as_it_parses(uses)
+
+
+def _as_far_as_it_parses(uses: Callable[[], Iterable[Use]]) -> tuple[Use, ...]:
+    """A body that cannot run says so in its runs. It must not take the lineage of the others with it."""
+    found: list[Use] = []
+    try:
+        found.extend(uses())
+    except (IcewakeError, RecursionError):
+        return tuple(found)
+    return tuple(dict.fromkeys(found))
+
+
+def _of_statement(statement: st.Statement) -> Iterator[Use]:
+    match statement:
+        case st.Query(tree=tree) | st.Dml(tree=tree) | st.Return(value=tree) | st.FunctionCall(select=tree):
+            yield from _of_tree(tree)
+        case st.CreateTable(name=name, query=query):
+            yield Use("writes", name)
+            yield from _of_tree(query) if query else ()
+        case st.Truncate(name=name) | st.Optimize(name=name) | st.ExpireSnapshots(name=name) | st.Copy(table=name):
+            yield Use("writes", name)
+        case st.ConsumeStream(name=name) | st.AdvanceStream(name=name) | st.ReadChanges(table=name):
+            yield Use("reads", name)
+        case st.Call(name=name, arguments=arguments):
+            yield Use("calls", name)
+            yield from (use for argument in arguments for use in _of_tree(argument))
+        case st.ExecutePipe(name=name):
+            yield Use("loads", name)
+        case st.ExecuteTask(name=name):
+            yield Use("executes", name)
+
+
+def _of_tree(tree: exp.Expr) -> Iterator[Use]:
+    for source in sources_in(tree):
+        if isinstance(source, exp.Table):
+            yield Use("writes" if is_target(source) else "reads", name_of(source))
+        elif call := call_in(source):
+            yield from _of_feed_function(call)
+
+
+def _of_feed_function(call: exp.Expr) -> Iterator[Use]:
+    match call.name.upper():
+        case "FEED_POLL" if feed := _text_argument(call, "name", 0):
+            yield Use("polls", feed)
+        case "SCD2_CHANGES" if feed := _text_argument(call, "feed", 4):
+            yield Use("polls", feed)
+        case "SCD2_CHANGES" if table := _text_argument(call, "table", 0):
+            yield Use("reads", parse_name(table))
+        case "CHANGES":
+            yield Use("follows", _text_argument(call, "tables", 2) or "*")
+
+
+def _text_argument(call: exp.Expr, name: str, place: int) -> str | None:
+    for index, argument in enumerate(call.expressions):
+        is_it = argument.this.name.lower() == name if isinstance(argument, exp.Kwarg) else index == place
+        if is_it and value_of(argument).is_string:
+            return value_of(argument).name
+    return None

@@ -1,0 +1,184 @@
+"""One graph of all that reads and writes. It is drawn once for a tenant, and cut down to what each caller may see."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+from pydantic import BaseModel, Field
+
+from icewake.console.directory import Directory
+from icewake.console.flows import Use, uses_in_body, uses_in_condition
+from icewake_shared.errors import SqlError
+from icewake_shared.model.feed import Feed, Follower
+from icewake_shared.model.pipe import Pipe
+from icewake_shared.model.record import NamedRecord
+from icewake_shared.model.routine import Procedure, View
+from icewake_shared.model.sink import Sink
+from icewake_shared.model.stream import Stream
+from icewake_shared.model.task import Task
+from icewake_shared.names import Name, TableName, display
+from icewake_shared.state.records import State
+from icewake_shared.syntax.parser import parse_name
+from icewake_workers.context import Context, Schema, schema_of
+from icewake_workers.engine.sources import RUNS_TABLE
+from icewake_workers.feed.points import plain_name
+from icewake_workers.feed.scope import patterns_of
+
+KEPT_SECONDS = 30  # for changes in the catalog; a changed definition shows at once
+_NO_CATALOG = "A catalog did not answer, so some tables may be lacking or misspelled."
+_KINDS = (Stream, View, Pipe, Task, Procedure, Feed, Sink)
+
+Relation = Literal["data", "control"]
+
+
+class Node(BaseModel):
+    id: str
+    kind: str = Field(description="table, stream, view, pipe, task, feed or sink.")
+    name: str
+    is_missing: bool = Field(description="For a table: the catalog does not have it.")
+
+
+class Edge(BaseModel):
+    source: str
+    target: str
+    kind: Relation = Field(description="Rows go along a data edge. Along a control edge, one starts the other.")
+
+
+class Lineage(BaseModel):
+    nodes: list[Node]
+    edges: list[Edge]
+    warnings: list[str]
+
+
+def lineage_of(context: Context) -> Lineage:
+    records: list[NamedRecord] = [record for cls in _KINDS for record in context.state.scan_readable(cls)]
+    drawing = _drawings.get(context.state)
+    if drawing is None or not drawing.is_current(records):
+        drawing = _drawings[context.state] = _Drawing(Context(context.runtime), records)
+    rights = context.rights
+    nodes = {
+        node.id: node
+        for node, it in drawing.nodes.values()
+        if (rights.sees_table(it) if isinstance(it, TableName) else rights.sees(it))
+    }
+    edges = [edge for edge in drawing.edges.values() if edge.source in nodes and edge.target in nodes]
+    joined = {end for edge in edges for end in (edge.source, edge.target)}
+    # A table that stands alone would tell of a hidden task that uses it.
+    shown = [node for node in nodes.values() if node.kind != "table" or node.id in joined]
+    # A catalog's own words may name a schema that the caller cannot see.
+    warnings = [f"{_NO_CATALOG} {problem}" if rights.is_admin else _NO_CATALOG for problem in drawing.problems]
+    return Lineage(nodes=shown, edges=edges, warnings=warnings)
+
+
+def _definition(record: NamedRecord) -> object:
+    """What lineage rests on. The rest changes with every run."""
+    if isinstance(record, Task):
+        return record.id, record.owner, record.body, record.condition, record.after, record.finalizes
+    return record.id, record.owner, record.table if isinstance(record, Stream) else None
+
+
+class _Drawing:
+    def __init__(self, context: Context, records: Sequence[NamedRecord]) -> None:
+        self._definitions = list(map(_definition, records))
+        self._drawn_at = time.monotonic()
+        pen = _Pen(context, records)
+        self.nodes, self.edges = pen.nodes, pen.edges
+        self.problems = list(pen.directory.problems.values())
+
+    def is_current(self, records: Sequence[NamedRecord]) -> bool:
+        is_young = time.monotonic() < self._drawn_at + KEPT_SECONDS
+        return is_young and self._definitions == list(map(_definition, records))
+
+
+_drawings: WeakKeyDictionary[State, _Drawing] = WeakKeyDictionary()
+
+
+class _Pen:
+    def __init__(self, context: Context, records: Sequence[NamedRecord]) -> None:
+        self._context = context
+        self._feeds = {record.name: record for record in records if isinstance(record, Feed)}
+        self.directory = Directory(context, records)
+        self.nodes: dict[str, tuple[Node, NamedRecord | TableName]] = {}
+        self.edges: dict[tuple[str, str], Edge] = {}
+        for record in records:
+            if not isinstance(record, Procedure):
+                self._draw(record, self._object(record))
+
+    def _draw(self, record: NamedRecord, node: str) -> None:
+        schema = schema_of(record.name)
+        match record:
+            case Stream():
+                self._join(self._table(record.table), node)
+            case Follower():
+                self._follow(record.tables, node)
+            case Pipe():
+                self._join(node, self._table(*self.directory.table(parse_name(record.table), schema)))
+            case View():
+                self._trace(node, uses_in_body(record.query), schema)
+            case Task():
+                self._trace(node, uses_in_body(record.body), schema)
+                self._trace(node, uses_in_condition(record.condition) if record.condition else (), schema)
+                for parent in filter(None, (*record.after, record.finalizes)):
+                    self._join(f"{Task.kind}:{parent}", node, "control")
+
+    def _trace(self, node: str, uses: Iterable[Use], schema: Schema) -> None:
+        """What a procedure does counts as its caller's."""
+        pending = [(use, schema) for use in uses]
+        called: set[str] = set()
+        for (verb, what), schema in pending:
+            if isinstance(what, str):
+                with suppress(SqlError):
+                    self._read_feed(node, verb, what, schema)
+            elif verb == "writes":
+                table = self._table(*self.directory.table(what, schema))
+                self.edges.pop((table, node), None)
+                self._join(node, table)
+            elif verb == "reads":
+                # Most that write a table read it too, and a loop for each would say nothing.
+                if (source := self._source(what, schema)) and (node, source) not in self.edges:
+                    self._join(source, node)
+            elif verb == "awaits" and (stream := self.directory.record(Stream.kind, what, schema)):
+                self._join(self._object(stream), node, "control")
+            elif verb in ("loads", "executes"):
+                if other := self.directory.record(Pipe.kind if verb == "loads" else Task.kind, what, schema):
+                    self._join(node, self._object(other), "control")
+            elif verb == "calls":
+                procedure = self.directory.record(Procedure.kind, what, schema)
+                if isinstance(procedure, Procedure) and procedure.id not in called:
+                    called.add(procedure.id)
+                    arguments = tuple((it.name, it.type) for it in procedure.arguments)
+                    pending += [(use, schema_of(procedure.name)) for use in uses_in_body(procedure.body, arguments)]
+
+    def _read_feed(self, node: str, verb: str, text: str, schema: Schema) -> None:
+        if verb == "follows":
+            self._follow(patterns_of(self._context.beside(schema), text), node)
+        elif feed := self._feeds.get(plain_name(text, Feed.kind)):
+            self._join(self._object(feed), node)
+
+    def _follow(self, patterns: Sequence[str], node: str) -> None:
+        for table in self.directory.covered_by(patterns):
+            self._join(self._table(table), node)
+
+    def _source(self, name: Name, schema: Schema) -> str | None:
+        if record := self.directory.record(Stream.kind, name, schema) or self.directory.record(View.kind, name, schema):
+            return self._object(record)
+        table, is_missing = self.directory.table(name, schema)
+        is_history = is_missing and not name.qualifier and name.last.matches(RUNS_TABLE)
+        return None if is_history else self._table(table, is_missing)
+
+    def _table(self, table: TableName, is_missing: bool = False) -> str:
+        return self._node("table", display(*self._context.rights.scope_of(table).path), table, is_missing)
+
+    def _object(self, record: NamedRecord) -> str:
+        return self._node(record.kind, str(record.name), record)
+
+    def _node(self, kind: str, name: str, subject: NamedRecord | TableName, is_missing: bool = False) -> str:
+        if (node_id := f"{kind}:{name}") not in self.nodes:
+            self.nodes[node_id] = Node(id=node_id, kind=kind, name=name, is_missing=is_missing), subject
+        return node_id
+
+    def _join(self, source: str, target: str, kind: Relation = "data") -> None:
+        if source != target:
+            self.edges.setdefault((source, target), Edge(source=source, target=target, kind=kind))

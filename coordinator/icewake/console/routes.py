@@ -1,0 +1,61 @@
+"""What the console asks for again and again. Names are spelled as in SQL, and times are seconds since 1970."""
+
+import gzip
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from pydantic import BaseModel
+
+from icewake.api.resources import Named
+from icewake.api.visit import Visit, Visiting
+from icewake.console.lag import Lag, lag_of
+from icewake.console.lineage import Lineage, lineage_of
+from icewake.console.overview import Overview, overview_of
+from icewake.console.timeline import Timeline, timeline_of
+from icewake_workers.context import Context
+
+router = APIRouter(prefix="/v1", tags=["Console"])
+
+Encodings = Annotated[str, Header(alias="Accept-Encoding", include_in_schema=False)]
+
+
+@router.get("/overview", response_model=Overview)
+async def get_overview(visit: Visiting, encodings: Encodings = "") -> Response:
+    """The state of every task, and the latest runs in sum. It asks no catalog."""
+    return await _answer(visit, encodings, overview_of)
+
+
+@router.get("/lag", response_model=Lag)
+async def get_lag(visit: Visiting, encodings: Encodings = "") -> Response:
+    """How far behind each stream, feed and sink is. It loads each of their tables."""
+    return await _answer(visit, encodings, lag_of)
+
+
+@router.get("/lineage", response_model=Lineage)
+async def get_lineage(visit: Visiting, encodings: Encodings = "") -> Response:
+    """What reads and writes what, by the definitions."""
+    return await _answer(visit, encodings, lineage_of)
+
+
+@router.get("/timeline/{name:path}", response_model=Timeline)
+async def get_timeline(
+    visit: Visiting,
+    name: Named,
+    graph_run: Annotated[str | None, Query(max_length=64, description="By default, that of its latest run.")] = None,
+    encodings: Encodings = "",
+) -> Response:
+    """One task, its latest runs, and all the runs of one graph run."""
+    return await _answer(visit, encodings, lambda context: timeline_of(context, name, graph_run))
+
+
+async def _answer(visit: Visit, encodings: str, view: Callable[[Context], BaseModel]) -> Response:
+    """It is encoded in the pool too, since a thousand tasks would hold up the event loop."""
+
+    def work(context: Context) -> Response:
+        body = view(context).model_dump_json().encode()
+        if "gzip" not in encodings:
+            return Response(body, media_type="application/json")
+        return Response(gzip.compress(body, 1), headers={"Content-Encoding": "gzip"}, media_type="application/json")
+
+    return await visit.run(work)

@@ -1,0 +1,29 @@
+"""Makes docs/console.png from a real server: python -m tests.interop.console.screenshot"""
+
+import tempfile
+from pathlib import Path
+
+from tests.interop.console import scenes
+from tests.interop.console.browser import chromium
+from tests.support.api import running_server
+from tests.support.webhook import Hook
+
+
+def main():
+    with (
+        tempfile.TemporaryDirectory() as home,
+        running_server(Path(home), scheduler=True) as server,
+        chromium() as browser,
+    ):
+        server.sql(scenes.SHOP)
+        scenes.add_sink(server, "finance", Hook(), "mart.revenue")
+        page = browser.new_page(viewport={"width": 1360, "height": 720})
+        page.goto(f"{server.url}/#token={server.admin}")
+        page.goto(f"{server.url}/#/lineage")
+        page.get_by_role("option", name="task mart.sync_customers, Failed").wait_for()
+        page.get_by_role("option", name="sink finance, Up to date").wait_for()
+        page.screenshot(path=Path(__file__).parents[3] / "docs/console.png")
+
+
+if __name__ == "__main__":
+    main()
