@@ -1,6 +1,5 @@
 import re
 import uuid
-from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -12,9 +11,10 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="session")
-def browser():
-    with chromium() as launched:
-        yield launched
+def page():
+    """One for all tests, since a new browser context is slow to start."""
+    with chromium() as browser:
+        yield browser.new_page(reduced_motion="reduce")
 
 
 @pytest.fixture(scope="session")
@@ -37,12 +37,14 @@ def token(server, tenant):
 class Tab:
     """A page that notes whatever the console must never do."""
 
-    def __init__(self, context, origin):
-        self.page, self.origin = context.new_page(), origin
+    def __init__(self, page, origin):
+        self.page, self.origin = page, origin
         self.errors, self.requests, self._expected = [], [], []
-        context.on("request", lambda request: self.requests.append(request.url))
-        self.page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
-        self.page.on("pageerror", lambda error: self.errors.append(error.stack))
+        self.listeners = {
+            "request": lambda request: self.requests.append(request.url),
+            "console": lambda message: message.type == "error" and self.errors.append(message.text),
+            "pageerror": lambda error: self.errors.append(error.stack),
+        }
 
     def open(self, token, path=""):
         self.page.goto(f"{self.origin}/#token={token}")
@@ -63,7 +65,15 @@ class Tab:
 
 
 @pytest.fixture
-def tab(browser, server):
-    with closing(browser.new_context(viewport={"width": 1360, "height": 820}, reduced_motion="reduce")) as context:
-        yield (opened := Tab(context, server.url))
-        opened.check()
+def tab(page, server):
+    page.set_viewport_size({"width": 1360, "height": 820})
+    page.emulate_media(color_scheme="light")
+    opened = Tab(page, server.url)
+    for event, listener in opened.listeners.items():
+        page.on(event, listener)
+    yield opened
+    page.evaluate("localStorage.clear(); sessionStorage.clear()")
+    page.goto("about:blank")
+    for event, listener in opened.listeners.items():
+        page.remove_listener(event, listener)
+    opened.check()

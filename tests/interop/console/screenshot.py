@@ -17,7 +17,10 @@ def main():
     ):
         server.sql(scenes.SHOP)
         scenes.add_sink(server, "finance", Hook(), "mart.revenue")
-        page = browser.new_page(viewport={"width": 1360, "height": 720})
+        server.sql("CREATE STREAM sales.order_audit ON TABLE sales.orders SHOW_INITIAL_ROWS = TRUE")
+        server.sql("CREATE TASK mart.audit_orders AS INSERT INTO orders SELECT * FROM sales.order_audit")
+        scenes.add_sink(server, "search_index", Hook(), "mart.orders")
+        page = browser.new_page(viewport={"width": 1440, "height": 560})
         page.goto(f"{server.url}/#token={server.admin}")
         page.goto(f"{server.url}/#/lineage")
         page.get_by_role("option", name="task mart.sync_customers, Failed").wait_for()
