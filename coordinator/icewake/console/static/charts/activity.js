@@ -20,7 +20,10 @@ export function ActivityChart({ activity: { start, step, succeeded, failed } }) 
           `,
         )}
       </div>
-      <div class="axis">${[0, 0.25, 0.5, 0.75, 1].map((it) => html`<span>${timeOfDay(start + it * step * succeeded.length)}</span>`)}</div>
+      <div class="axis">${[0, 0.25, 0.5, 0.75, 1].map(
+        (it) => html`<span>
+        ${timeOfDay(start + it * step * succeeded.length)}</span>`,
+      )}</div>
     </div>
   `;
 }

@@ -64,15 +64,23 @@ export function Gantt({ runs, current }) {
 
   const task = (run) => html`
     <a class="with-mark" href=${link("tasks", run.task, { run: run.graph_run })}>
-      <${Mark} status=${run.state} /><${Name} name=${run.task} />${run.attempt > 1 && html`<span class="tag">try ${run.attempt}</span>`}
+      <${Mark} status=${run.state} /><${Name} name=${run.task} />
+        ${run.attempt > 1 && html`<span class="tag">try ${run.attempt}</span>`}
     </a>
   `;
-  const axis = html`<div class="axis">${["0", duration(span / 2), duration(span)].map((it) => html`<span>${it}</span>`)}</div>`;
+  const axis = html`<div class="axis">
+    ${["0", duration(span / 2), duration(span)].map((it) => html`<span>${it}</span>`)}</div>`;
   const columns = [
-    { title: "Task", width: "32%", cell: task },
+    { title: "Task", width: "clamp(170px, 26vw, 400px)", cell: task },
     { title: axis, cell: track },
-    { title: "Took", width: "104px", class: "right", cell: (run) => run.started_at && duration(secondsOf(run)) },
+    {
+      title: "Took",
+      width: "104px",
+      class: "right wide-only",
+      cell: (run) => run.started_at && duration(secondsOf(run)),
+    },
   ];
   const rowClass = (run) => (run.task === current ? "chosen" : "");
-  return html`<${Table} label="Runs of the graph run" columns=${columns} rows=${runs} keyOf=${(run) => run.id} rowHeight=${34} rowClass=${rowClass} />`;
+  return html`<${Table} label="Runs of the graph run" columns=${columns} rows=${runs} keyOf=${(run) => run.id}
+    rowHeight=${34} rowClass=${rowClass} />`;
 }

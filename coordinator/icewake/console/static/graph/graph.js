@@ -13,6 +13,7 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 const ZOOM_STEP = 1.3;
 const PAN_PIXELS = 80;
 const FAR_SCALE = 0.35;
+const FEW_NODES = 60; // so few are drawn in full from any distance
 
 export function Graph({ label, nodes, edges, selected, lit, onSelect, onOpen, wheelZooms, children }) {
   const frame = useRef();
@@ -30,7 +31,7 @@ export function Graph({ label, nodes, edges, selected, lit, onSelect, onOpen, wh
   );
 
   const bounds = widened(viewport.sight);
-  const isFar = view.scale < FAR_SCALE;
+  const isFar = view.scale < FAR_SCALE && nodes.length > FEW_NODES;
   const scene = useMemo(
     () => isReady && html`<${Scene} ...${{ nodes, drawing, bounds, isFar, selected, lit }} />`,
     [isReady, nodes, drawing, ...Object.values(bounds), isFar, selected, lit],
@@ -76,7 +77,8 @@ export function Graph({ label, nodes, edges, selected, lit, onSelect, onOpen, wh
         onDblClick=${(event) => pick(event, (id) => id && onOpen?.(id))}
         ...${viewport.handlers}
       >
-        <div class="scene ${isFar ? "far" : ""}" style=${{ transform: `translate(${Math.round(view.x)}px, ${Math.round(view.y)}px) scale(${view.scale})` }}>
+        <div class="scene ${isFar ? "far" : ""}"
+          style=${{ transform: `translate(${Math.round(view.x)}px, ${Math.round(view.y)}px) scale(${view.scale})` }}>
           ${scene}
         </div>
         ${!isReady && html`<${Awaited} error=${drawing?.error} />`}

@@ -68,7 +68,10 @@ function Shapes({ nodes }) {
   const box = ({ place }) => `M${place.x} ${place.y}h${NODE.width}v${NODE.height}h${-NODE.width}z`;
   const cross = ({ x, y }) => `M${x - 44} ${y - 44}l88 88m0 -88l-88 88`;
   return html`
-    ${[...Map.groupBy(nodes, classOf)].map(([look, group]) => html`<path class="shape ${look}" d=${group.map(box).join("")} />`)}
+    ${[...Map.groupBy(nodes, classOf)].map(
+      ([look, group]) => html`
+      <path class="shape ${look}" d=${group.map(box).join("")} />`,
+    )}
     <path class="cross" d=${nodes
       .filter(isBad)
       .map((node) => cross(centreOf(node.place)))

@@ -31,7 +31,8 @@ export function Inspector({ node, nodes, edges, onSelect, onFocus }) {
       ${problem && html`<${Notice} tone="bad">${problem}<//>`}
       ${state && html`<${Facts} facts=${factsOf(kind, state)} />`}
       <div class="toolbar">
-        <${LinkButton} primary icon=${page ? kind : "worksheet"} href=${page ?? inWorksheet(sql)}>${page ? `Open ${kind}` : "Query"}<//>
+        <${LinkButton} primary icon=${page ? kind : "worksheet"} href=${page ?? inWorksheet(sql)}>
+          ${page ? `Open ${kind}` : "Query"}<//>
         <${Button} icon="focus" onClick=${onFocus}>Focus<//>
       </div>
       ${neighbours("Upstream", sourcesOf(node.id, edges))} ${neighbours("Downstream", targetsOf(node.id, edges))}
@@ -52,10 +53,15 @@ const Neighbours = ({ title, nodes, onSelect }) =>
       ${nodes.slice(0, NEIGHBOURS_SHOWN).map(
         (node) => html`
           <button type="button" class="with-mark" onClick=${() => onSelect(node.id)}>
-            <${Icon} name=${node.kind} /><${Name} name=${node.name} />${node.status && html`<${Mark} status=${node.status} />`}
+            <${Icon} name=${node.kind} /><${Name} name=${node.name} />
+              ${node.status && html`<${Mark} status=${node.status} />`}
           </button>
         `,
       )}
-      ${nodes.length > NEIGHBOURS_SHOWN && html`<p class="muted">and ${number(nodes.length - NEIGHBOURS_SHOWN)} more</p>`}
+      ${
+        nodes.length > NEIGHBOURS_SHOWN &&
+        html`<p class="muted">
+        and ${number(nodes.length - NEIGHBOURS_SHOWN)} more</p>`
+      }
     </section>
   `;

@@ -21,7 +21,8 @@ export function Lineage({ name: selected, options }) {
   if (!all.length) {
     return html`
       <${Page} title="Lineage">
-        <${Empty} icon="lineage" title="Nothing flows yet" sql=${FIRST_PIPELINE}>Create a stream, a task or a sink, and it shows here with all that it reads and writes.<//>
+        <${Empty} icon="lineage" title="Nothing flows yet" sql=${FIRST_PIPELINE}>
+          Create a stream, a task or a sink, and it shows here with all that it reads and writes.<//>
       <//>
     `;
   }
@@ -74,20 +75,31 @@ function Explorer({ live, all, selected, options }) {
 
   const broken = nodes.filter(isBad);
   const actions = html`
-    <span class="muted" role="status">${found ? `${number(found.length)} found${found.length ? " · Enter for the next" : ""}` : count(nodes.length, "object")}</span>
-    ${focus && html`<${Button} icon="close" onClick=${() => adjust({ focus: null })}>Focused on ${splitName(focus.name).last}<//>`}
+    <span class="muted" role="status">
+      ${found ? `${number(found.length)} found${found.length ? " · Enter for the next" : ""}` : count(nodes.length, "object")}</span>
+    ${
+      focus &&
+      html`<${Button} icon="close" onClick=${() => adjust({ focus: null })}>
+      Focused on ${splitName(focus.name).last}<//>`
+    }
     ${broken.length > 0 && html`<${Button} icon="warning" onClick=${() => selectNext(broken)}>Next problem<//>`}
-    <${Search} label="Search the graph" value=${options.q} onKeyDown=${(event) => event.key === "Enter" && found && selectNext(found)} />
+    <${Search} label="Search the graph" value=${options.q}
+      onKeyDown=${(event) => event.key === "Enter" && found && selectNext(found)} />
   `;
   return html`
     <${Page} title="Lineage" actions=${actions} fills>
       <${Outdated} live=${live} />
       ${warnings.map((warning) => html`<${Notice} tone="warn">${warning}<//>`)}
       <div class="grows lineage">
-        <${Graph} key=${focus?.id} label="Lineage" ...${{ nodes, edges, lit }} selected=${node?.id} onSelect=${select} onOpen=${open} wheelZooms>
+        <${Graph} key=${focus?.id} label="Lineage" ...${{ nodes, edges, lit }} selected=${node?.id} onSelect=${select}
+          onOpen=${open} wheelZooms>
           <${Legend} />
         <//>
-        ${node && html`<${Inspector} node=${node} nodes=${all} edges=${allEdges} onSelect=${select} onFocus=${() => adjust({ focus: node.id })} />`}
+        ${
+          node &&
+          html`<${Inspector} node=${node} nodes=${all} edges=${allEdges} onSelect=${select}
+          onFocus=${() => adjust({ focus: node.id })} />`
+        }
       </div>
     <//>
   `;

@@ -24,7 +24,8 @@ export function Overview() {
     data.workers !== null && count(data.workers, "worker"),
   ].filter(Boolean);
   return html`
-    <${Page} title="Overview" badge=${lag.data && !isEmpty && html`<${Health} problems=${troubles.length + data.warnings.length} />`}
+    <${Page} title="Overview"
+      badge=${lag.data && !isEmpty && html`<${Health} problems=${troubles.length + data.warnings.length} />`}
       actions=${html`<span class="muted wide-only">${processes.join(" · ")}</span>`}>
       ${data.warnings.map((warning) => html`<${Notice} tone="warn">${warning}<//>`)}
       <${Outdated} live=${lag} />
@@ -51,7 +52,8 @@ export function Overview() {
 }
 
 const Health = ({ problems }) =>
-  html`<span class="status ${problems ? "bad" : "good"}"><${Icon} name=${problems ? "warning" : "good"} />${problems ? count(problems, "problem") : "Healthy"}</span>`;
+  html`<span class="status ${problems ? "bad" : "good"}"><${Icon} name=${problems ? "warning" : "good"} />
+    ${problems ? count(problems, "problem") : "Healthy"}</span>`;
 
 function troublesOf(tasks, followers) {
   const failed = tasks.filter(hasFailed).sort((a, b) => b.last.ended_at - a.last.ended_at);
@@ -103,7 +105,12 @@ function Tiles({ tasks, lag }) {
         (tile) => html`
           <a class="card tile" href=${tile.href}>
             <span class="muted"><${Icon} name=${tile.icon} />${tile.title}</span>
-            <div><b>${tile.value}</b>${tile.bad > 0 && html`<span class="status bad"><${Icon} name="bad" />${number(tile.bad)} ${tile.trouble}</span>`}</div>
+            <div><b>${tile.value}</b>
+              ${
+                tile.bad > 0 &&
+                html`<span class="status bad"><${Icon} name="bad" />
+              ${number(tile.bad)} ${tile.trouble}</span>`
+              }</div>
             <span class="muted">${tile.note ?? "Loading…"}</span>
           </a>
         `,
@@ -130,7 +137,8 @@ const Troubles = ({ troubles }) => html`
           <li key=${it.kind + it.name}>
             <a href=${it.href}>
               <${Icon} name=${it.kind} /><${Name} name=${it.name} />
-              <span class="end muted">${it.at && html`<${Ago} moment=${it.at} />`}<${Status} status=${it.status} /></span>
+              <span class="end muted">${it.at && html`<${Ago} moment=${it.at} />`}
+                <${Status} status=${it.status} /></span>
               <span class="detail muted">${it.problem}</span>
             </a>
           </li>
@@ -150,8 +158,10 @@ function Laggards({ followers }) {
           <li key=${it.kind + it.name}>
             <a href=${pageOf(it.kind, it.name)}>
               <${Icon} name=${it.kind} /><${Name} name=${it.name} />
-              <span class="end"><span class="muted">${count(it.pending_snapshots, "commit")}</span>${age(it.lag_seconds)}</span>
-              <span class="detail meter"><i style=${{ width: `${(it.lag_seconds / behind[0].lag_seconds) * 100}%` }} /></span>
+              <span class="end"><span class="muted">${count(it.pending_snapshots, "commit")}</span>
+                ${age(it.lag_seconds)}</span>
+              <span class="detail meter">
+                <i style=${{ width: `${(it.lag_seconds / behind[0].lag_seconds) * 100}%` }} /></span>
             </a>
           </li>
         `,

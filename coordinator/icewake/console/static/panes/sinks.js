@@ -39,7 +39,8 @@ export function Sinks({ name, options }) {
   }
   if (!sinks.length) {
     return page(
-      html`<${Empty} icon="sink" title="No sinks yet" sql=${FIRST_SINK}>A sink sends every change of some tables to a webhook, Kafka, NATS or files.<//>`,
+      html`<${Empty} icon="sink" title="No sinks yet" sql=${FIRST_SINK}>
+        A sink sends every change of some tables to a webhook, Kafka, NATS or files.<//>`,
     );
   }
   const found = sinks.filter((sink) => matches(options.q, sink.name, sink.kind, sink.target, sink.tables));
@@ -72,16 +73,23 @@ function Sink({ sink }) {
   return html`
     <section class="card sink-card" aria-label="Sink ${sink.name}">
       <header>
-        <h2><a class="with-mark" href=${link("sinks", sink.name)}><${Icon} name="sink" /><span class="name">${sink.name}</span></a></h2>
+        <h2><a class="with-mark" href=${link("sinks", sink.name)}><${Icon} name="sink" /><span class="name">
+          ${sink.name}</span></a></h2>
         <${Status} status=${sink.status} />
-        <span class="tag">${sink.kind}</span>${sink.format !== "icewake" && html`<span class="tag">${sink.format}</span>`}
+        <span class="tag">${sink.kind}</span>
+          ${sink.format !== "icewake" && html`<span class="tag">${sink.format}</span>`}
         <div class="aside">
           <${LinkButton} icon="lineage" href=${inLineage("sink", sink.name)}>Lineage<//>
           ${sink.failures > 0 && !isPaused && html`<${Action} icon="retry" ...${call("resume")}>Try now<//>`}
-          <${Action} key="toggle" icon=${isPaused ? "power" : "pause"} ...${call(isPaused ? "resume" : "pause")}>${isPaused ? "Resume" : "Pause"}<//>
+          <${Action} key="toggle" icon=${isPaused ? "power" : "pause"} ...${call(isPaused ? "resume" : "pause")}>
+            ${isPaused ? "Resume" : "Pause"}<//>
         </div>
       </header>
-      ${sink.problem && html`<${Notice} tone=${isBad(sink) ? "bad" : "warn"}><p>${sink.problem}</p><span class="muted" aria-live="off">${retry}</span><//>`}
+      ${
+        sink.problem &&
+        html`<${Notice} tone=${isBad(sink) ? "bad" : "warn"}><p>${sink.problem}</p>
+        <span class="muted" aria-live="off">${retry}</span><//>`
+      }
       <div class="padded in-a-row"><${Facts} facts=${facts} /></div>
       ${sink.denied && html`<footer class="muted">You cannot pause or resume it. ${sink.denied}</footer>`}
     </section>

@@ -15,7 +15,8 @@ const PREVIEW_ROWS = 100;
 const READERS_SHOWN = 5;
 
 export const StreamPage = ({ name }) =>
-  html`<${Follower} key=${name} kind="stream" name=${name} sql="SELECT * FROM ${exactName(name)} LIMIT ${PREVIEW_ROWS};" />`;
+  html`<${Follower} key=${name} kind="stream" name=${name}
+    sql="SELECT * FROM ${exactName(name)} LIMIT ${PREVIEW_ROWS};" />`;
 
 export function FeedPage({ name }) {
   const sql = `SELECT * FROM icewake.feed_poll('${name}', max_rows => ${PREVIEW_ROWS}, images => TRUE, ack => FALSE);`;
@@ -76,7 +77,8 @@ function Preview({ sql, version }) {
     result && (result.rows.length < PREVIEW_ROWS ? count(result.rows.length, "row") : `The first ${PREVIEW_ROWS} rows`);
   const action = result?.columns.findIndex((name) => name.toUpperCase() === "METADATA$ACTION");
   const rowClass = (row) => ({ INSERT: "inserted", DELETE: "deleted" })[row[action]];
-  const aside = html`${size && `${size} · looking consumes nothing`}<${Button} icon="retry" onClick=${() => run(sql)}>Refresh<//>`;
+  const aside = html`${size && `${size} · looking consumes nothing`}<${Button} icon="retry" onClick=${() => run(sql)}>
+    Refresh<//>`;
   return html`
     <${Card} title="Pending rows" class="shrinks" aside=${aside}>
       ${

@@ -5,7 +5,7 @@ import { useLag } from "../core/live.js";
 import { pageOf } from "../core/route.js";
 import { Icon } from "../ui/icons.js";
 import { Awaited, Empty, filterOf, Filters, Name, Outdated, Page, Search } from "../ui/parts.js";
-import { isBad, Status } from "../ui/status.js";
+import { isBad, Mark, Status } from "../ui/status.js";
 import { Table } from "../ui/table.js";
 import { FIRST_STREAM } from "./examples.js";
 
@@ -25,7 +25,8 @@ function columnsFor(longest) {
     html`<span class="meter"><i style=${{ width: `${(it.lag_seconds / longest) * 100}%` }} /></span>`;
   return [
     { title: "Stream", cell: name },
-    { title: "State", width: "130px", cell: (it) => html`<${Status} status=${it.status} />` },
+    { title: "State", width: "130px", class: "wide-only", cell: (it) => html`<${Status} status=${it.status} />` },
+    { title: "State", width: "56px", class: "narrow-only", cell: (it) => html`<${Mark} status=${it.status} />` },
     {
       title: "Source",
       width: "22%",
@@ -45,7 +46,8 @@ export function Streams({ options }) {
   if (!all.length) {
     return html`
       <${Page} title="Streams">
-        <${Empty} icon="stream" title="No streams yet" sql=${FIRST_STREAM}>A stream holds the rows of a table that have changed since it was last consumed.<//>
+        <${Empty} icon="stream" title="No streams yet" sql=${FIRST_STREAM}>
+          A stream holds the rows of a table that have changed since it was last consumed.<//>
       <//>
     `;
   }
@@ -59,7 +61,8 @@ export function Streams({ options }) {
         <${Filters} filters=${FILTERS} items=${found} chosen=${options.show} />
       </div>
       <div class="card shrinks">
-        <${Table} label="Streams" columns=${columns} rows=${found.filter(filterOf(FILTERS, options.show))} keyOf=${(it) => it.kind + it.name} none="No stream matches." />
+        <${Table} label="Streams" columns=${columns} rows=${found.filter(filterOf(FILTERS, options.show))}
+          keyOf=${(it) => it.kind + it.name} none="No stream matches." />
       </div>
     <//>
   `;

@@ -30,7 +30,11 @@ export function TaskPage({ name, options }) {
   return html`
     <${Page} parent="Tasks" title=${task.name} badge=${html`<${Status} status=${task.status} />`} actions=${actions}>
       <${Outdated} live=${live} />
-      ${timeline?.task.denied && html`<${Notice} icon="lock">You can look at this task, and not act on it. ${timeline.task.denied}<//>`}
+      ${
+        timeline?.task.denied &&
+        html`<${Notice} icon="lock">
+        You can look at this task, and not act on it. ${timeline.task.denied}<//>`
+      }
       <${TaskGraph} key=${task.root} task=${task} members=${members} why=${timeline?.task.why_not_running} />
       ${
         timeline
@@ -68,10 +72,18 @@ function Actions({ task, detail, members }) {
   const canResumeAll = isRoot && members.some((it) => it !== task && !it.is_started);
   return html`
     <${Action} ...${toggle}>${task.is_started ? "Suspend" : "Resume"}<//>
-    ${canResumeAll && html`<${Action} icon="lineage" sql="SELECT SYSTEM$TASK_DEPENDENTS_ENABLE(?)" params=${[name]} unavailable=${detail.denied}>Resume all<//>`}
-    <${Action} icon="stop" sql="SELECT SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS(?)" params=${[name]} unavailable=${unless(isOpen, "No run is under way.")}>Cancel<//>
-    <${Action} icon="retry" sql="EXECUTE TASK ${name} RETRY LAST ASYNC" unavailable=${unless(detail.can_be_retried, "The last run of its graph did not fail.")}>Retry<//>
-    <${Action} primary icon="play" sql="EXECUTE TASK ${name} ASYNC" unavailable=${detail.denied} onDone=${() => adjust({ run: null })}>Run now<//>
+    ${
+      canResumeAll &&
+      html`
+      <${Action} icon="lineage" sql="SELECT SYSTEM$TASK_DEPENDENTS_ENABLE(?)" params=${[name]}
+      unavailable=${detail.denied}>Resume all<//>`
+    }
+    <${Action} icon="stop" sql="SELECT SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS(?)" params=${[name]}
+      unavailable=${unless(isOpen, "No run is under way.")}>Cancel<//>
+    <${Action} icon="retry" sql="EXECUTE TASK ${name} RETRY LAST ASYNC"
+      unavailable=${unless(detail.can_be_retried, "The last run of its graph did not fail.")}>Retry<//>
+    <${Action} primary icon="play" sql="EXECUTE TASK ${name} ASYNC" unavailable=${detail.denied}
+      onDone=${() => adjust({ run: null })}>Run now<//>
   `;
 }
 
@@ -79,9 +91,12 @@ function TaskGraph({ task, members, why }) {
   const { nodes, edges } = useMemo(() => graphOf(members), [members]);
   const widest = Math.max(...[...Map.groupBy(edges, (edge) => edge.source).values()].map((group) => group.length), 1);
   return html`
-    <${Card} title="Graph" aside=${html`${count(members.length, "task")}<${LinkButton} icon="lineage" href=${inLineage("task", task.name)}>Lineage<//>`}>
+    <${Card} title="Graph"
+      aside=${html`${count(members.length, "task")}<${LinkButton} icon="lineage" href=${inLineage("task", task.name)}>
+      Lineage<//>`}>
       <div class="task-graph" style=${{ height: `${Math.min(widest, 4) * (NODE.height + 20) + 64}px` }}>
-        <${Graph} label="Graph of ${task.root}" nodes=${nodes} edges=${edges} selected=${task.name} onSelect=${(name) => name && adjust({}, name)} />
+        <${Graph} label="Graph of ${task.root}" nodes=${nodes} edges=${edges} selected=${task.name}
+          onSelect=${(name) => name && adjust({}, name)} />
       </div>
       <footer class="muted">${why ?? (task.status === "running" ? "It is running." : "…")}</footer>
     <//>
@@ -106,7 +121,8 @@ const ERRORS_SHOWN = 3;
 
 function GraphRun({ timeline: { task, runs, graph_run: id, graph_runs: all } }) {
   if (!all.length) {
-    return html`<${Card} title="Timeline"><p class="none">${id ? "That run is no longer in the history." : "It has not run yet. Run now starts it once, even while it is suspended."}</p><//>`;
+    return html`<${Card} title="Timeline"><p class="none">
+      ${id ? "That run is no longer in the history." : "It has not run yet. Run now starts it once, even while it is suspended."}</p><//>`;
   }
   const lastTries = new Map(all.toSorted((a, b) => a.attempt - b.attempt).map((run) => [run.task, run]));
   const errors = [...lastTries.values()].filter((run) => isBad({ status: run.state }));
@@ -115,12 +131,11 @@ function GraphRun({ timeline: { task, runs, graph_run: id, graph_runs: all } }) 
   return html`
     <${Card} title="Timeline" class="timeline" aside="${origin} · ${dateAndTime(all[0].created_at)}">
       <${History} runs=${runs} chosen=${id} onChoose=${(run) => adjust({ run })} />
-      ${errors
-        .slice(0, ERRORS_SHOWN)
-        .map(
-          (run) =>
-            html`<${Notice} tone="bad"><b><${Name} name=${run.task} /> failed</b> <span class="tag">${run.error_code}</span><p>${run.error_message}</p><//>`,
-        )}
+      ${errors.slice(0, ERRORS_SHOWN).map(
+        (run) =>
+          html`<${Notice} tone="bad"><b><${Name} name=${run.task} /> failed</b> <span class="tag">
+              ${run.error_code}</span><p>${run.error_message}</p><//>`,
+      )}
       <${Gantt} runs=${all} current=${task.name} />
     <//>
   `;
@@ -130,7 +145,8 @@ function Runs({ timeline: { task, runs, graph_run: chosen } }) {
   const began = (run) =>
     html`<a href=${link("tasks", task.name, { run: run.graph_run })}><${Ago} moment=${run.created_at} /></a>`;
   const outcome = (run) =>
-    html`<span title=${run.error_message}>${run.error_message ?? (run.completed_at ? `${count(run.rows_written, "row")} written` : run.worker)}</span>`;
+    html`<span title=${run.error_message}>
+      ${run.error_message ?? (run.completed_at ? `${count(run.rows_written, "row")} written` : run.worker)}</span>`;
   const columns = [
     { title: "Began", width: "110px", cell: began },
     { title: "State", width: "130px", cell: (run) => html`<${Status} status=${run.state} />` },
@@ -140,7 +156,8 @@ function Runs({ timeline: { task, runs, graph_run: chosen } }) {
   const rowClass = (run) => (run.graph_run === chosen ? "chosen" : "");
   return html`
     <${Card} title="Runs" class="runs">
-      <${Table} label="Runs" columns=${columns} rows=${runs} keyOf=${(run) => run.id} rowHeight=${36} rowClass=${rowClass} none="No runs." />
+      <${Table} label="Runs" columns=${columns} rows=${runs} keyOf=${(run) => run.id} rowHeight=${36}
+        rowClass=${rowClass} none="No runs." />
     <//>
   `;
 }
@@ -156,5 +173,6 @@ function Definition({ task, detail }) {
     Overlap: task.root === task.name && words(detail.overlap_policy),
     Comment: detail.comment,
   };
-  return html`<${Card} title="Definition"><div class="padded"><${Code} sql=${detail.definition} /><${Facts} facts=${facts} /></div><//>`;
+  return html`<${Card} title="Definition"><div class="padded"><${Code} sql=${detail.definition} />
+    <${Facts} facts=${facts} /></div><//>`;
 }

@@ -37,7 +37,8 @@ const nameCell = (task) => html`
   </a>
 `;
 const statusCell = (task) =>
-  html`<${Status} status=${task.status} />${!task.is_started && task.status === "failed" && html`<span class="muted"> suspended</span>`}`;
+  html`<${Status} status=${task.status} />
+    ${!task.is_started && task.status === "failed" && html`<span class="muted"> suspended</span>`}`;
 
 const COLUMNS = [
   { title: "Task", cell: nameCell },
@@ -76,7 +77,8 @@ export function Tasks({ options }) {
   if (!tasks.length) {
     return html`
       <${Page} title="Tasks">
-        <${Empty} icon="task" title="No tasks yet" sql=${FIRST_PIPELINE}>A task runs SQL on a schedule, on new data, or after other tasks.<//>
+        <${Empty} icon="task" title="No tasks yet" sql=${FIRST_PIPELINE}>
+          A task runs SQL on a schedule, on new data, or after other tasks.<//>
       <//>
     `;
   }

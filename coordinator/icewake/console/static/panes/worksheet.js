@@ -56,18 +56,22 @@ export function Worksheet({ options }) {
   const actions = html`
     <span class="muted wide-only" title="USE SCHEMA changes it">Schema <b>${schema}</b></span>
     <${Button} icon="stop" onClick=${cancel} unavailable=${!outcome?.isRunning && "Nothing is running."}>Cancel<//>
-    <${Button} primary icon="play" onClick=${begin} unavailable=${outcome?.isRunning ? "A statement is running." : !sql.trim() && "Write some SQL first."}>Run<//>
+    <${Button} primary icon="play" onClick=${begin}
+      unavailable=${outcome?.isRunning ? "A statement is running." : !sql.trim() && "Write some SQL first."}>Run<//>
   `;
   return html`
     <${Page} title="Worksheet" actions=${actions} fills>
-      <${Editor} input=${input} sql=${sql} fault=${fault?.sql === sql ? fault.offset : null} onInput=${draft.set} onRun=${begin} />
-      <${Card} title="Result" class="grows" aside=${html`<span role="status">${outcome?.result && summaryOf(outcome)}</span>`}>
+      <${Editor} input=${input} sql=${sql} fault=${fault?.sql === sql ? fault.offset : null} onInput=${draft.set}
+        onRun=${begin} />
+      <${Card} title="Result" class="grows"
+        aside=${html`<span role="status">${outcome?.result && summaryOf(outcome)}</span>`}>
         <${Outcome} outcome=${outcome} place=${fault && placeOf(fault.sql, fault.offset)} showFault=${showFault} />
       <//>
       ${
         unconfirmed &&
         html`
-        <${Dialog} title="Consume these changes?" confirm="Consume" onConfirm=${() => send(unconfirmed)} onClose=${() => setUnconfirmed(null)}>
+        <${Dialog} title="Consume these changes?" confirm="Consume" onConfirm=${() => send(unconfirmed)}
+          onClose=${() => setUnconfirmed(null)}>
           This SQL moves a stream or a feed past its pending rows. They show here once, and no task will get them.
           To look without consuming, select from the stream, or poll with <code>ack => FALSE</code>.
         <//>
@@ -103,7 +107,11 @@ function Outcome({ outcome, place, showFault }) {
   if (error.code === "cancelled") return html`<${Notice} tone="warn">Cancelled. What had been committed stays so.<//>`;
   return html`
     <${Notice} tone="bad">
-      ${place && html`<button type="button" class="link" onClick=${showFault}>Line ${place.line}, column ${place.column}</button>`}
+      ${
+        place &&
+        html`<button type="button" class="link" onClick=${showFault}>
+        Line ${place.line}, column ${place.column}</button>`
+      }
       <p>${error.message}${error.code === "unreachable" && " The statement may still have taken effect."}</p>
     <//>
   `;

@@ -92,7 +92,8 @@ function Sidebar({ current, showHelp }) {
       <footer>
         <div class="who">
           <strong title="Tenant">${me?.tenant}</strong>
-          <span class="pulse ${error ? "bad" : data ? "good" : "quiet"}">${error ? "Not live" : data ? "Live" : "Connecting"}</span>
+          <span class="pulse ${error ? "bad" : data ? "good" : "quiet"}">
+            ${error ? "Not live" : data ? "Live" : "Connecting"}</span>
           <span class="muted" title="Role">${me?.role}</span>
           ${me?.expires_at && html`<${Expiry} moment=${Date.parse(me.expires_at) / 1000} />`}
         </div>
@@ -130,5 +131,6 @@ const Nowhere = () => html`
 function Contained({ children }) {
   const [error] = useErrorBoundary((thrown) => reportError(thrown));
   if (!error) return children;
-  return html`<${Page} title="Error"><${Empty} icon="warning" title="This pane has failed">${error.message}. Reload the page.<//><//>`;
+  return html`<${Page} title="Error"><${Empty} icon="warning" title="This pane has failed">
+    ${error.message}. Reload the page.<//><//>`;
 }

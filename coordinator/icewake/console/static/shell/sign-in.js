@@ -26,7 +26,8 @@ export function SignIn({ reason }) {
         ${error && html`<${Notice} tone="bad">${error.message}<//>`}
         ${reason && !error && html`<${Notice} tone="warn">You have been signed out. ${reason}<//>`}
         <label for="token">Token</label>
-        <input id="token" ref=${input} type="password" autocomplete="off" required placeholder="Paste a token or a sign-in link" />
+        <input id="token" ref=${input} type="password" autocomplete="off" required
+          placeholder="Paste a token or a sign-in link" />
         <button class="button primary">Sign in</button>
         <p class="muted">The first start of the server prints a sign-in link. For another token, its operator runs:</p>
         <pre class="code">icewake token create --role admin</pre>

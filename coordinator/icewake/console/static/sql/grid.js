@@ -29,7 +29,8 @@ export function Grid({ label, result, rowClass, none = "No rows." }) {
   };
   return html`
     <div class="grid">
-      <${Table} ...${{ label, minWidth, rowClass, none }} columns=${[...columns, rest]} rows=${result.rows} rowHeight=${30} />
+      <${Table} ...${{ label, minWidth, rowClass, none }} columns=${[...columns, rest]} rows=${result.rows}
+        rowHeight=${30} />
       ${opened !== null && html`<${Row} result=${result} index=${opened} onClose=${() => setOpened(null)} />`}
     </div>
   `;

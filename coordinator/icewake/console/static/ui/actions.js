@@ -26,14 +26,19 @@ export function Action({ sql, params, icon, unavailable, onDone, ...rest }) {
     await refresh();
     setBusy(false);
   }
-  return html`<${Button} ...${rest} icon=${isBusy ? "busy" : icon} unavailable=${isBusy ? "Working…" : unavailable} onClick=${send} />`;
+  return html`<${Button} ...${rest} icon=${isBusy ? "busy" : icon} unavailable=${isBusy ? "Working…" : unavailable}
+    onClick=${send} />`;
 }
 
 export function Toast() {
   const shown = useStore(toast);
   return html`
     <div class="toast" aria-live="polite">
-      ${shown && html`<${Notice} tone=${shown.tone}>${shown.message}<//><${Button} icon="close" label="Dismiss" onClick=${() => toast.set(null)} />`}
+      ${
+        shown &&
+        html`<${Notice} tone=${shown.tone}>${shown.message}<//>
+        <${Button} icon="close" label="Dismiss" onClick=${() => toast.set(null)} />`
+      }
     </div>
   `;
 }

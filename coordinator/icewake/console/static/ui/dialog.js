@@ -15,7 +15,11 @@ export function Dialog({ title, onClose, confirm, onConfirm, children }) {
     <dialog ref=${dialog} aria-label=${title} onClose=${onClose}>
       <header><h2>${title}</h2><${Button} icon="close" label="Close" onClick=${close} /></header>
       <div class="dialog-body">${children}</div>
-      ${confirm && html`<footer><${Button} onClick=${close}>Back<//><${Button} primary onClick=${agree}>${confirm}<//></footer>`}
+      ${
+        confirm &&
+        html`<footer><${Button} onClick=${close}>Back<//><${Button} primary onClick=${agree}>
+        ${confirm}<//></footer>`
+      }
     </dialog>
   `;
 }

@@ -56,7 +56,8 @@ const withCode = (text) =>
 const NOTICE_ICONS = { bad: "bad", warn: "warning", good: "good", quiet: "info" };
 
 export const Notice = ({ tone = "quiet", icon = NOTICE_ICONS[tone], children }) => html`
-  <div class="notice ${tone}" role=${tone === "bad" ? "alert" : "status"}><${Icon} name=${icon} /><div>${toChildArray(children).map(withCode)}</div></div>
+  <div class="notice ${tone}" role=${tone === "bad" ? "alert" : "status"}><${Icon} name=${icon} /><div>
+    ${toChildArray(children).map(withCode)}</div></div>
 `;
 
 export const Empty = ({ icon, title, sql, children }) => html`
@@ -64,14 +65,19 @@ export const Empty = ({ icon, title, sql, children }) => html`
     <span class="empty-icon"><${Icon} name=${icon} /></span>
     <h2>${title}</h2>
     <p>${children}</p>
-    ${sql && html`<${Code} sql=${sql} /><${LinkButton} primary icon="worksheet" href=${inWorksheet(sql)}>Open in the worksheet<//>`}
+    ${
+      sql &&
+      html`<${Code} sql=${sql} /><${LinkButton} primary icon="worksheet" href=${inWorksheet(sql)}>
+      Open in the worksheet<//>`
+    }
   </div>
 `;
 
 // Stands in for data that has not come.
 export const Awaited = ({ error }) =>
   error
-    ? html`<${Empty} icon="warning" title=${error.code === "not_found" ? "Not found" : "Could not load this"}>${error.message}<//>`
+    ? html`<${Empty} icon="warning" title=${error.code === "not_found" ? "Not found" : "Could not load this"}>
+      ${error.message}<//>`
     : html`<div class="loading" role="status"><${Icon} name="busy" />Loading…</div>`;
 
 // For data that came once, and no longer does. The shell tells of a server that cannot be reached.
@@ -97,7 +103,8 @@ export const Facts = ({ facts }) => html`
 export const Search = ({ label, value = "", onInput = (q) => adjust({ q }), ...rest }) => html`
   <label class="search">
     <${Icon} name="search" />
-    <input type="search" aria-label=${label} placeholder=${label} value=${value} onInput=${(event) => onInput(event.target.value)} ...${rest} />
+    <input type="search" aria-label=${label} placeholder=${label} value=${value}
+      onInput=${(event) => onInput(event.target.value)} ...${rest} />
     <kbd>/</kbd>
   </label>
 `;

@@ -17,9 +17,13 @@ export function Table({ label, columns, rows, keyOf = (_, index) => index, rowHe
     size > 0 && html`<tr key=${key} aria-hidden="true" style=${{ height: `${size * rowHeight}px` }} />`;
   return html`
     <div class="table" ref=${scroller} onScroll=${(event) => setTopRow(Math.floor(event.target.scrollTop / rowHeight))}>
-      <table aria-label=${label} aria-rowcount=${rows.length + 1} style=${{ "--row": `${rowHeight}px`, minWidth }} onKeyDown=${moveFocus}>
+      <table aria-label=${label} aria-rowcount=${rows.length + 1} style=${{ "--row": `${rowHeight}px`, minWidth }}
+        onKeyDown=${moveFocus}>
         <thead>
-          <tr>${columns.map((it) => html`<th scope="col" class=${it.class} style=${{ width: it.width }}>${it.title}</th>`)}</tr>
+          <tr>${columns.map(
+            (it) => html`<th scope="col" class=${it.class} style=${{ width: it.width }}>
+            ${it.title}</th>`,
+          )}</tr>
         </thead>
         <tbody>
           ${gap("above", first)}
