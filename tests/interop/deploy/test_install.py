@@ -70,6 +70,14 @@ def test_the_namespace_would_refuse_a_pod_that_is_not_restricted(cluster):
     assert all('violates PodSecurity "restricted' in message for message in refused.values())
 
 
+def test_maintenance_leaves_one_pod_beside_redis(cluster):
+    release = Release(cluster, "minimal")
+    release.apply()
+    assert release.refused_pods(release.apply({"maintenance": True})) == {}
+    deployments = cluster("GET", release.path("deployments", "", "apis/apps/v1"))["items"]
+    assert [each["metadata"]["name"] for each in deployments] == ["icewake-maintenance"]
+
+
 def test_redis_keeps_its_password_and_its_volume_which_can_grow(cluster):
     growing = {"metadata": {"name": "growing"}, "provisioner": "example.com/disk", "allowVolumeExpansion": True}
     cluster("POST", "/apis/storage.k8s.io/v1/storageclasses", growing)

@@ -105,6 +105,7 @@ def test_pods_drain_and_a_backup_is_restored_in_maintenance(cluster):
         pod.processes("icewake")[0].terminate()
     for pod in (*cluster.coordinators, cluster.worker):
         assert pod.process.wait(60) == 0
+        assert "SIGTERM received" not in pod.log.read_text()  # by Ray's crash handler, which cuts a drain short
 
     cluster.redis.kill()
     node.apply(render("full", cluster.values | {"maintenance": True, "ray": {"mode": "none"}}))
