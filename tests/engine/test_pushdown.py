@@ -93,3 +93,4 @@ def test_a_column_list_prunes_columns(lake):
     assert lake.sql("SELECT * EXCLUDE (s, x, n, d, ts, filler) FROM t").stats["bytes_read"] == one
     two = lake.sql("SELECT id, filler FROM t").stats["bytes_read"]
     assert lake.sql("SELECT b.filler FROM t a JOIN t b USING (id)").stats["bytes_read"] == one + two
+    assert lake.sql("WITH w AS (SELECT 1 AS filler) SELECT id FROM t, w").stats["bytes_read"] == one

@@ -53,7 +53,10 @@ def needed_columns(tree: exp.Expr, source: exp.Table, names: Sequence[str]) -> l
     if select is None or _reshaped(source) or not isinstance(source.parent, exp.From | exp.Join):
         return list(names)
     alias = source.alias.lower()
-    mentions = Counter(it.name.lower() for it in tree.find_all(exp.Identifier) if not _is_of_another(it, alias))
+    nodes = tree.walk(prune=lambda node: node is select.args.get("with_"))  # its WITH queries cannot see the source
+    mentions = Counter(
+        it.name.lower() for it in nodes if isinstance(it, exp.Identifier) and not _is_of_another(it, alias)
+    )
     seeing = [node for node in select.walk() if _sees_every_column(node, select, alias)]
     if not seeing:
         return [name for name in names if name.lower() in mentions]

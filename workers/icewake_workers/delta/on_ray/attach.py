@@ -77,6 +77,8 @@ class _Attachment:
             os.environ.update(local.LOOPBACK)
         # By default a driver ends its whole process once the head has been gone for a minute.
         os.environ.setdefault("RAY_gcs_rpc_server_reconnect_timeout_s", str(10**8))
+        # Ray would take SIGTERM for a crash, and abort this process 3 seconds into its drain.
+        os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
         attaching = self._attaching = Future()
         threading.Thread(target=_initialise, args=(address, attaching), name="icewake-ray", daemon=True).start()
         try:
