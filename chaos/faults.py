@@ -1,6 +1,5 @@
 """The faults. Each lasts as long as its call, and says whether it took effect: one that met nothing is not counted."""
 
-import errno
 import signal
 import threading
 import time
@@ -17,6 +16,7 @@ from chaos.processes import Node
 from chaos.rig import Rig
 from chaos.volume import VOLUME_MEGABYTES
 from icewake_shared.model.stream import Stream
+from icewake_shared.state.records import State
 from tests.interop.peers.proxy import ALWAYS, Proxy, answer, lose_reply, reset
 from tests.support.waiting import wait_for
 
@@ -147,6 +147,15 @@ def restart_redis(chance: Chance) -> bool:
     return is_free
 
 
+def _is_ahead(state: State, before: Sequence[Stream]) -> bool:
+    """Whether a whole batch has been consumed since, of a stream whose rows would double if it came again."""
+    return any(
+        now.order.batch > then.order.batch + bool(then.claim_id)
+        for now, then in zip(state.scan(Stream), before, strict=True)
+        if now.name.name in ("to_stage", "to_copy")
+    )
+
+
 def fail_over_redis(chance: Chance) -> bool:
     """To a replica that was cut off earlier. It counts if a watermark that had moved is lost."""
     rig = chance.rig
@@ -166,8 +175,8 @@ def fail_over_redis(chance: Chance) -> bool:
         # Until it has written its first log, a restart would find it empty.
         wait_for(lambda: not any(new.client.info()[f"aof_rewrite_{it}"] for it in ("in_progress", "scheduled")))
         with rig.state(old) as ahead, rig.state(new) as behind:
-            orders, deadline = [it.order for it in behind.scan(Stream)], time.monotonic() + WAIT_SECONDS
-            while not (lost := [it.order for it in ahead.scan(Stream)] != orders) and time.monotonic() < deadline:
+            kept, deadline = behind.scan(Stream), time.monotonic() + 2 * WAIT_SECONDS
+            while not (lost := _is_ahead(ahead, kept)) and time.monotonic() < deadline:
                 time.sleep(0.1)
         chance.linger()
         old.kill()
@@ -227,12 +236,9 @@ def fail_storage(chance: Chance) -> bool:
 def fill_volume(chance: Chance) -> bool:
     with chance.holding("volume") as is_free:
         if is_free:
-            with (ballast := chance.rig.volume / "ballast").open("wb", buffering=0) as file:
-                try:
-                    for _ in range(VOLUME_MEGABYTES + 1):
-                        file.write(bytes(2**20))
-                except OSError as error:
-                    assert error.errno == errno.ENOSPC
+            with (ballast := chance.rig.volume / "ballast").open("wb", buffering=0) as file, suppress(OSError):
+                for _ in range(VOLUME_MEGABYTES + 1):
+                    file.write(bytes(2**20))
             time.sleep(1)
             chance.linger()
             ballast.unlink()

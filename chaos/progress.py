@@ -14,7 +14,7 @@ from icewake_shared.model.sink import Sink
 from icewake_shared.model.stream import Stream
 from icewake_shared.state.records import State
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.3
 
 
 def received(rig: Rig) -> dict[str, list[Change]]:
@@ -32,6 +32,22 @@ def in_flight(state: State) -> set[str]:
         *(f"claim {it.claim_id} in stream {it.name}" for it in state.scan(Stream) if it.claim_id),
         *(f"sender {sink.sender} of sink {sink.name}" for sink in state.scan(Sink) if sink.sender),
     }
+
+
+def _leases(state: State) -> set[tuple[str, float]]:
+    sinks = [sink for sink in state.scan(Sink) if sink.sender]
+    return {(it.id, it.lease_until) for it in (*state.scan(Run, Run.BY_EXPIRY), *state.scan(Claim), *sinks)}
+
+
+def take_over(rig: Rig, patience: float) -> float:
+    """The seconds until each run, claim and sink that is held now has been renewed, ended or taken from its holder."""
+    began = time.monotonic()
+    with rig.state() as state:
+        held = _leases(state)
+        while held and time.monotonic() < began + patience:
+            time.sleep(_POLL_SECONDS)
+            held &= _leases(state)
+    return time.monotonic() - began
 
 
 def unsent(session: icewake.Session) -> set[str]:

@@ -18,7 +18,8 @@ from chaos.rig import Rig
 from icewake_shared.model.run import Run, RunState
 from tests.support.waiting import wait_for
 
-_SPREAD_SECONDS = 4  # over which a round's faults begin
+_SECONDS_APART = 0.3  # at which faults begin, on average. Most last for several seconds
+_RETRY_SECONDS = 6
 _PATIENCE_SECONDS = 180  # what has not moved by then is stuck, however loaded the machine is
 _MOST_MISSES = 8
 
@@ -26,7 +27,10 @@ _MOST_MISSES = 8
 @dataclass
 class Report:
     faults: Counter[str] = field(default_factory=Counter)
-    recoveries: list[float] = field(default_factory=list)
+    calm: float = 0  # the seconds that catching up takes with no fault, on this machine as it is loaded now
+    takeovers: list[float] = field(default_factory=list)
+    catch_ups: list[float] = field(default_factory=list)
+    loads: list[float] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
@@ -40,7 +44,7 @@ class Chaos:
     def run(self, faults: int, at_once: int) -> None:
         wait_for(self._rig.steps_written, "the writer")
         self._catch_up("Warming up")
-        self._catch_up("With no fault")
+        self.report.calm = self._catch_up("With no fault")
         pack, misses = self._pack(), Counter[str]()
         owed = [next(pack) for _ in range(faults)]
         while owed and not self.report.problems:
@@ -63,8 +67,8 @@ class Chaos:
         """Returns the faults that met nothing."""
 
         def inject(kind: str, dice: Random) -> bool:
-            time.sleep(dice.uniform(0, _SPREAD_SECONDS))
-            deadline = time.monotonic() + _SPREAD_SECONDS
+            time.sleep(dice.uniform(0, _SECONDS_APART * len(kinds)))
+            deadline = time.monotonic() + _RETRY_SECONDS
             while not (hit := FAULTS[kind][1](Chance(self._rig, dice, self._frozen))) and time.monotonic() < deadline:
                 time.sleep(0.3)  # another fault has that part
             if hit:
@@ -74,10 +78,14 @@ class Chaos:
 
         # Those frozen in the last round wake up now, long after they were given up for lost.
         self._thaw()
+        report = self.report
         with ThreadPoolExecutor(len(kinds)) as pool:
             hits = list(pool.map(inject, kinds, [Random(self._dice.random()) for _ in kinds]))
-        self.report.faults.update(kind for kind, hit in zip(kinds, hits, strict=True) if hit)
-        self.report.recoveries.append(self._catch_up(f"After {self.report.faults.total()} faults"))
+            report.faults.update(kind for kind, hit in zip(kinds, hits, strict=True) if hit)
+            taking_over = pool.submit(progress.take_over, self._rig, _PATIENCE_SECONDS)
+            report.catch_ups.append(self._catch_up(f"After {report.faults.total()} faults"))
+            report.takeovers.append(taking_over.result())
+        report.loads.append(os.getloadavg()[0])
         return [kind for kind, hit in zip(kinds, hits, strict=True) if not hit]
 
     def _thaw(self) -> None:
@@ -125,13 +133,18 @@ class Chaos:
 
 
 def summary(report: Report, lease: float) -> str:
-    times = report.recoveries or [0]
-    late = sum(seconds > 2 * lease for seconds in times)
-    return "\n".join(
-        [
-            f"{report.faults.total()} faults: " + ", ".join(f"{n} {kind}" for kind, n in sorted(report.faults.items())),
-            f"Recovery: median {statistics.median(times):.1f} s, longest {max(times):.1f} s. "
-            f"{late} of {len(report.recoveries)} rounds took over two leases, {2 * lease:g} s.",
-            *(report.problems or ["No row was lost or doubled, no sink has a gap, and nothing is stuck."]),
+    def spread(times: list[float]) -> str:
+        within = sum(seconds <= 2 * lease for seconds in times)
+        return (
+            f"median {statistics.median(times):.1f} s, longest {max(times):.1f} s; "
+            f"{within} of {len(times)} rounds within two leases, {2 * lease:g} s"
+        )
+
+    lines = [f"{report.faults.total()} faults: " + ", ".join(f"{n} {it}" for it, n in sorted(report.faults.items()))]
+    if report.loads:
+        lines += [
+            f"Takeover: {spread(report.takeovers)}.",
+            f"Catching up: {spread(report.catch_ups)}. With no fault it took {report.calm:.1f} s.",
+            f"The median load was {statistics.median(report.loads):.1f}, on {os.cpu_count()} cores.",
         ]
-    )
+    return "\n".join(lines + (report.problems or ["No row was lost or doubled, no sink has a gap, nothing is stuck."]))

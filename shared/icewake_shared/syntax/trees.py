@@ -53,7 +53,7 @@ class _Parser(SnowflakeParser):
         self._allowance -= self._index - index
         if self._allowance < 0:
             raise LimitError(
-                "The statement is nested too deeply to be read. Use WITH, and give each JOIN an ON or write CROSS JOIN.",
+                "The statement is nested too deeply to be read. Use WITH, and CROSS JOIN for a JOIN with no ON.",
                 offset=self._start,
             )
         super()._retreat(index)

@@ -1,12 +1,16 @@
 """Faults on the wire. Passing ones are ridden out; lasting ones end in an error, with the stream left whole."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import icewake
 from icewake_workers.consume import commit, recovery
 from icewake_workers.consume.commit import MAX_UNANSWERED
-from icewake_workers.lake import connections, storage
+from icewake_workers.lake import connections, row_locks, storage
 from tests.interop.peers.proxy import ALWAYS, answer, lose_reply, reset, stay_silent
+from tests.support.waiting import wait_for
 
 TRIES = len(storage.RETRY_PAUSES) + 1
 S3_CLIENT_TRIES = 3  # Arrow's own, within each of ours
@@ -194,3 +198,20 @@ def test_storage_that_stays_down_is_given_up_on(pending, lake, verb, request_lin
         pending.sql(CONSUME)
     assert 1 < down.hits <= TRIES * S3_CLIENT_TRIES
     assert_left_whole(pending, lake)
+
+
+@only_postgres
+def test_a_process_that_freezes_before_its_commit_does_not_lock_the_table(session, connect, lake, monkeypatch):
+    monkeypatch.setattr(row_locks, "IDLE_SECONDS", 0.3)
+    session.sql("CREATE TABLE locked (a INT)")
+    thawed = threading.Event()
+    freeze = lake.catalog_proxy.spoil(lake.commit, lambda client, upstream, request: thawed.wait() and request)
+    with ThreadPoolExecutor() as pool, connect() as other:
+        try:
+            frozen = pool.submit(session.sql, "INSERT INTO locked VALUES (1)")
+            wait_for(lambda: freeze.hits)
+            pool.submit(other.sql, "INSERT INTO locked VALUES (2)").result(30)
+        finally:
+            thawed.set()
+        frozen.result()
+    assert session.sql("SELECT a FROM locked ORDER BY a").fetchall() == [(1,), (2,)]

@@ -13,6 +13,7 @@ from icewake_shared.state.location import make_home
 from icewake_shared.state.sqlite import BUSY_SECONDS, connect_shared
 from icewake_workers.lake import private
 from icewake_workers.lake.catalog_faults import patiently, reason_of
+from icewake_workers.lake.row_locks import with_bounded_locks
 
 HOME_CATALOG = "icewake"
 CONNECT_SECONDS = 10
@@ -66,7 +67,7 @@ def _connect(name: str, properties: dict[str, Any]) -> Catalog:
     if kind == "rest" and uri:
         raise _misconfigured(name, "its uri must start with http:// or https://")
     if kind in ("", "sql") and uri.startswith(("postgresql", "postgres:")):
-        return _connect_postgres(name, properties)
+        return with_bounded_locks(_connect_postgres(name, properties))
     return load_catalog(name, **properties)
 
 

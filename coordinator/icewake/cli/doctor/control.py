@@ -9,11 +9,10 @@ from pathlib import Path
 
 from icewake.cli.doctor.findings import Finding, Verdict
 from icewake.cli.render import some
-from icewake_shared.model.presence import Presence, Role
+from icewake_shared.model.presence import Presence
 from icewake_shared.model.run import Run
 from icewake_shared.model.stream import Stream
 from icewake_shared.model.task import Task, TaskState
-from icewake_shared.model.tenant import DEFAULT_TENANT
 from icewake_shared.settings import Settings
 from icewake_shared.state import leases, tenants
 from icewake_shared.state.kinds import USERS_OWN
@@ -45,13 +44,6 @@ def existing_state(settings: Settings) -> Iterator[State | None]:
 
 def _served(state: State) -> list[State]:
     return [State(state.store, name) for name in tenants.served_with(state)]
-
-
-def _alive(state: State, role: Role) -> list[Presence]:
-    """The tenant's own processes, and those of the default tenant if they serve it too."""
-    default = State(state.store, DEFAULT_TENANT)
-    states = {state.tenant: state} | ({DEFAULT_TENANT: default} if state.tenant in tenants.served_with(default) else {})
-    return list({it.id: it for each in states.values() for it in leases.alive(each, role)}.values())
 
 
 def _label(task: Task, state: State, settings: Settings) -> str:
@@ -94,7 +86,7 @@ def check_scheduler(settings: Settings) -> Iterator[Finding]:
         if state is None:
             yield _NO_STATE
             return
-        schedulers = {each: _alive(each, "scheduler") for each in _served(state)}
+        schedulers = {each: leases.alive(each, "scheduler") for each in _served(state)}
         roots = {
             _label(task, each, settings): task
             for each, own in schedulers.items()
@@ -125,7 +117,7 @@ def check_workers(settings: Settings) -> Iterator[Finding]:
     state = open_state(settings)
     with closing(state.store):
         for each in _served(state):
-            own, tasks = _alive(each, "worker"), each.scan_readable(Task)
+            own, tasks = leases.alive(each, "worker"), each.scan_readable(Task)
             workers |= {worker.id: worker for worker in own}
             waiting = [run.task for run in each.scan_readable(Run, Run.WAITING)]
             for task in (*tasks, *waiting):
