@@ -1,6 +1,7 @@
 """A tenant's SQL against the files and loopback servers that these tests make."""
 
 import json
+import pickle
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pytest
 
 import icewake
 from icewake_shared.model.tenant import Tenant
+from icewake_shared.names import TableName
 from icewake_shared.settings import Settings
 from icewake_shared.state import tenants
 from icewake_workers.confinement import Confinement
@@ -296,3 +298,11 @@ def test_spellings_of_a_host(url, permitted):
     else:
         with pytest.raises(icewake.AccessError):
             confinement.require_host(url)
+
+
+def test_the_fence_travels_with_work_that_goes_to_another_process(team, places):
+    storage = pickle.loads(pickle.dumps(team.runtime.catalogs.load(TableName("icewake", ("public",), "t")).storage))
+    assert storage.read(catalog_of(team).load_table("public.t").metadata_location).startswith(b"{")
+    for reach in (storage.read, storage.io.new_output):
+        with pytest.raises(icewake.AccessError):
+            reach(str(places[1] / "rows.csv"))

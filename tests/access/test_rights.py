@@ -230,9 +230,10 @@ def test_the_object_quota_holds_in_a_race(new_team):
 
 
 def test_the_memory_quota_limits_a_statement(new_team):
-    hungry = "SELECT count(DISTINCT repeat('x', 100) || listed) FROM (SELECT array_agg(seq8() || '-pad-pad-pad-pad-pad')::varchar listed FROM TABLE(GENERATOR(ROWCOUNT => 2000000)))"
+    hungry = """SELECT length(array_agg(seq8() || repeat('x', 200))::varchar) > 0
+                FROM TABLE(GENERATOR(ROWCOUNT => 300000))"""
     assert "memory" in new_team(quotas=Quotas(memory=64 * 10**6)).refused("admin", hungry, code="limit")
-    assert new_team().rows("admin", hungry) == [(1,)]
+    assert new_team().rows("admin", hungry) == [(True,)]
 
 
 def test_the_operator_is_bound_by_no_role(home):
