@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 import icewake
 from icewake.cli.processes import local_redis
 from tests.support.commands import Service
+from tests.support.webhook import Hook
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -59,6 +60,13 @@ def either_session(home, store_settings):
         icewake.connect(home, catalog=plain.catalog if store_settings else None, **store_settings) as opened,
     ):
         yield opened
+
+
+@pytest.fixture
+def hook():
+    started = Hook()
+    yield started
+    started.stop()
 
 
 @pytest.fixture

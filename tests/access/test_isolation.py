@@ -16,7 +16,6 @@ from icewake_shared.state import tenants
 from icewake_workers.confinement import Confinement
 from icewake_workers.lake.fence import Fence
 from tests.support.sinks import lines_in
-from tests.support.webhook import Hook
 
 HUSH = "hush-hush"
 ADD = "SELECT icewake.sink_add('out', ?, ?, replace => TRUE)"
@@ -38,12 +37,6 @@ def team(new_team, places):
     team = new_team(paths=(str(places[0]),))
     team.rows("admin", "CREATE TABLE t (v VARCHAR)")
     return team
-
-
-@pytest.fixture
-def hook():
-    yield (hook := Hook())
-    hook.stop()
 
 
 def catalog_of(team):

@@ -20,18 +20,10 @@ from icewake_workers.context import Context
 from icewake_workers.runtime import Runtimes
 from icewake_workers.statements.dispatch import execute
 from tests.support.waiting import wait_for
-from tests.support.webhook import Hook
 from tests.tasks.driving import ENDLESS, described, resume, serving, taken_by_a_worker
 
 FAILS = "SELECT * FROM missing"
 STANDING = ("error_webhook_problem", "pending_notifications")
-
-
-@pytest.fixture
-def hook():
-    started = Hook()
-    yield started
-    started.stop()
 
 
 @pytest.fixture

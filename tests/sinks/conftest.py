@@ -1,14 +1,5 @@
 import pytest
 
-from tests.support.webhook import Hook
-
-
-@pytest.fixture
-def hook():
-    started = Hook()
-    yield started
-    started.stop()
-
 
 @pytest.fixture
 def out(tmp_path):
