@@ -4,7 +4,7 @@ DBT := .tools/dbt
 # Programs that scripts/ had to install for the tests.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint interop dbt deploy chaos bench lock clean
+.PHONY: demo test lint interop dbt deploy chaos load bench lock clean
 
 demo: .venv/.runtime
 	$(BIN)/icewake demo
@@ -37,6 +37,10 @@ chaos: .venv/.dev
 	scripts/ensure-redis
 	scripts/ensure-peers
 	$(BIN)/python -m chaos $(ARGS)
+
+load: .venv/.dev
+	scripts/ensure-redis
+	$(BIN)/python -m benchmarks.load $(ARGS)
 
 dbt: $(DBT)/.ready
 	cd integrations/dbt && $(CURDIR)/$(BIN)/mypy --python-executable $(CURDIR)/$(DBT)/bin/python
