@@ -114,6 +114,7 @@ def test_a_row_wise_query_is_written_by_the_workers(lake, query):
         ("SELECT id FROM t UNION ALL SELECT 1", "set operation"),
         ("WITH a AS (SELECT * FROM t) SELECT a.id FROM a JOIN a b ON a.id = b.id + 50", "exactly once"),
         ("SELECT id FROM t WHERE (SELECT uuid_string()) > ''", "differ"),
+        ("SELECT max((SELECT uuid_string())) OVER (PARTITION BY tag) AS x FROM t", "differ"),
     ],
 )
 def test_any_other_is_left_to_the_driver_with_a_reason(lake, query, reason):
@@ -133,6 +134,21 @@ def test_all_workers_tell_one_time_and_draw_their_own_numbers(lake):
     assert lake[0].sql("""
         SELECT count(DISTINCT now), count(DISTINCT utc), count(DISTINCT u) = count(*), min(day = now::DATE),
           max(DATEDIFF(minute, now, current_timestamp())) < 5 FROM other""").fetchall() == [(1, 1, True, True, True)]
+
+
+@pytest.mark.parametrize("tail", ["", "LIMIT 500"], ids=["by the workers", "by the driver"])
+def test_a_source_and_its_merge_tell_one_time(lake, tail):
+    setup = "CREATE TABLE out (id INT, same BOOLEAN) AS SELECT id, FALSE FROM t"
+    statement = f"""MERGE INTO out USING (SELECT id, current_timestamp() AS seen FROM t {tail}) s ON out.id = s.id
+        WHEN MATCHED THEN UPDATE SET same = (seen = current_timestamp())"""
+    (_, _, rows), stats = compare(lake, statement, setup)
+    assert (stats["sql_executor"], {row[1] for row in rows}) == ("ray", {True})
+
+
+def test_what_does_not_fit_in_a_workers_memory_is_left_to_the_driver(lake, monkeypatch):
+    monkeypatch.setattr(queries, "worker_memory", lambda _: 10**5)
+    query = "SELECT id, count(*) OVER (PARTITION BY tag ORDER BY id) AS x FROM t"
+    assert "more room" in compare(lake, f"CREATE TABLE out AS {query}")[1]["local_reason"]
 
 
 def test_changes_are_paired_by_row_lineage(lake):

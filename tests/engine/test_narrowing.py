@@ -77,3 +77,11 @@ def test_a_source_that_differs_each_time_is_computed_once(session):
             MERGE INTO t USING r s ON t.k = s.k WHEN MATCHED THEN UPDATE SET hit = TRUE
             WHEN NOT MATCHED THEN INSERT (k) VALUES (s.k)""")
     assert session.sql("SELECT count(*) FROM t").fetchall() == [(40,)]
+
+
+@pytest.mark.parametrize("now", ["CURRENT_TIMESTAMP()", "SYSDATE()", "LOCALTIMESTAMP", "CURRENT_TIME()"])
+def test_a_kept_source_tells_the_time_of_its_statement(session, now):
+    target(session)
+    session.sql(f"""MERGE INTO t USING (SELECT 7 AS k, {now} AS seen) s ON t.k = s.k
+        WHEN MATCHED THEN UPDATE SET hit = (s.seen = {now})""")
+    assert hits(session) == [7]

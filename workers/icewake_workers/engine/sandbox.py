@@ -1,5 +1,6 @@
 """One statement's DuckDB. It sees the relations that are registered with it, and nothing of the machine."""
 
+import re
 import shutil
 import tempfile
 import threading
@@ -36,6 +37,7 @@ _CLOCKS = (
     *("now", "get_current_timestamp", "transaction_timestamp", "current_localtimestamp"),
     *("today", "current_date", "get_current_time", "current_localtime"),
 )
+_MAY_TELL_TIME = re.compile(rf"(?i)\b({'|'.join(_CLOCKS)}|(current_|local)time(stamp)?|ago)\b")
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class Sandbox:
         self._failure: BaseException | None = None
         self._readers: list[Generator[pa.RecordBatch, None, None]] = []
         self._macros: set[str] = set()
+        self._clock: dict[str, str] = {}
         self._described: dict[str, list[tuple[str, str]]] = {}
         self._bound: dict[str, duckdb.DuckDBPyRelation] = {}  # described, and likely to be run next
         self._lock = threading.Lock()
@@ -170,14 +173,17 @@ class Sandbox:
         """Lossless answers have extension types, by which another DuckDB gives them the types that they had here."""
         self.connection.execute(f"SET arrow_lossless_conversion = {lossless}")
 
-    def clock(self) -> dict[str, str]:
+    def stop_clock(self, at: dict[str, str] | None = None) -> dict[str, str]:
+        """So that a statement tells one time in all its queries. Another sandbox can be stopped `at` the result."""
+        if not self._clock:
+            self._clock = at or self._read_clock()
+            self.connection.execute("".join(f'CREATE MACRO "{name}"() AS {it};' for name, it in self._clock.items()))
+        return self._clock
+
+    def _read_clock(self) -> dict[str, str]:
         """What each function that tells the time gives now, as SQL."""
         cells = (f"format('CAST(''{{}}'' AS {{}})', {name}()::VARCHAR, typeof({name}()))" for name in _CLOCKS)
         return dict(zip(_CLOCKS, self.connection.sql(f"SELECT {', '.join(cells)}").fetchall()[0], strict=True))
-
-    def stop_clock(self, clock: dict[str, str]) -> None:
-        """So that all the workers of a statement tell one time."""
-        self.connection.execute("".join(f'CREATE MACRO "{name}"() AS {value};' for name, value in clock.items()))
 
     def keep(self, name: str, query: exp.Expr) -> int | None:
         """Store a translated query's rows as a table, and count them. None if it cannot stand alone."""
@@ -188,6 +194,8 @@ class Sandbox:
             return None
         if len({column.lower() for column in columns}) < len(columns):
             return None
+        if _MAY_TELL_TIME.search(sql):  # stopping it takes 10 ms
+            self.stop_clock()
         created = self._interruptibly(lambda: self.connection.execute(f"CREATE TABLE {name} AS {sql}").fetchall())
         return int(created[0][0])
 

@@ -16,6 +16,7 @@ Whatever cannot be shown to be so raises `NotSpreadError`, and the driver runs i
 from collections.abc import Callable
 from typing import TypeVar
 
+from icewake_shared.errors import LimitError
 from icewake_workers.delta.executor import Executor
 from icewake_workers.delta.on_ray.stages import Stages
 from icewake_workers.lake.storage import Storage
@@ -47,6 +48,8 @@ def attempt(executor: Executor, plan: Callable[[], Plan[T]], storage: Storage, o
         result = executor.in_stages(lambda stages: work(stages, note))
     except NotSpreadError as error:
         reason = str(error)
+    except LimitError:  # a task has only a share of the driver's memory
+        reason = "a part needs more room than a worker has"
     if result is None:
         storage.discard(created)
         stats.local_reason = reason

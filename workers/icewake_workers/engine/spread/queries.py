@@ -50,7 +50,7 @@ class SpreadQuery:
         self.is_repeatable = rowwise.is_repeatable(self.sql)
         self._shapes = (*parted, *(it.shape for it in small))
         self._small = [_all_rows(executor, it) for it in small]
-        self._executor, self._clock = executor, sandbox.clock()
+        self._executor, self._clock = executor, sandbox.stop_clock()
 
     def over_all(self, stages: Stages, large: Input, lossless: bool = False) -> list[Part]:
         """The whole answer, in parts."""

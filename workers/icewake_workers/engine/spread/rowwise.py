@@ -36,7 +36,7 @@ def check(tree: exp.Expr, large: Shape, sandbox: Sandbox) -> list[str]:
     windows = [window for window in tree.find_all(exp.Window) if window.parent_select is selects[0]]
     together = _shared_partition(selects[0], windows, large)
     for window in windows if together else ():
-        window.replace(exp.Null())
+        window.replace(exp.Tuple(expressions=[it.copy() for it in window.find_all(exp.Select)]))  # still to be checked
     if _WINDOW.search(Sql.of(tree).text):
         raise NotSpreadError("a window is not partitioned by a column of the large relation")
     for select in selects:
