@@ -145,9 +145,13 @@ def test_a_sink_has_no_option_that_reads_files_or_borrows_the_hosts_identity(new
         ("kafka", kafka | {"brokers": f"{address},127.0.0.1:{hook.port - 1}"}),
         ("file", bucket | {"storage": {"s3.profile-name": "operator"}}),
         ("file", bucket | {"storage": {"s3.endpoint": f"127.0.0.1:{hook.port - 1}"}}),
+        ("file", bucket | {"storage": {"s3.endpoint": address}}),
+        ("file", bucket | {"storage": {"s3.endpoint": address, "s3.access-key-id": ""}}),
         ("file", {"path": "s3://bucket/team-of-others"}),
     ]:
         team.refused("admin", ADD, kind, json.dumps(settings))
+    own = {"s3.endpoint": address, "s3.access-key-id": "team", "s3.secret-access-key": "own"}
+    team.rows("admin", ADD, "file", json.dumps(bucket | {"storage": own}))
     assert hook.posts == []
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import AfterValidator, Field
 
-from icewake_shared.errors import ConfigError
+from icewake_shared.errors import AccessError, ConfigError
 from icewake_shared.model.record import new_id
 from icewake_workers.confinement import Confinement
 from icewake_workers.feed.rows import rows_of
@@ -58,6 +58,10 @@ class FileSettings(Settings):
         with suppress(UnsetError):
             if endpoint := self.storage.get("s3.endpoint"):
                 confinement.require_host(url if "://" in (url := endpoint.reveal()) else f"https://{url}")
+        # With no key of its own, the client would sign its requests to that host with the machine's.
+        keys = (secret.value for name, secret in self.storage.items() if name.endswith(".access-key-id"))
+        if "s3.endpoint" in self.storage and not any(keys):
+            raise AccessError("A tenant's sink that sets s3.endpoint must set s3.access-key-id too.")
 
 
 class _Files(Receiver[FileSettings]):
