@@ -12,8 +12,9 @@ from icewake_shared.model.feed import Feed
 from icewake_shared.syntax.parser import parse_name
 from icewake_workers.context import Context
 from icewake_workers.delta.executor import Executor
+from icewake_workers.delta.parts import Batches
 from icewake_workers.engine.arguments import arguments_of
-from icewake_workers.engine.relations import Batches, Relation
+from icewake_workers.engine.relations import Relation
 from icewake_workers.feed import polls, rows
 from icewake_workers.feed.scope import patterns_of
 from icewake_workers.feed.versions import Versions

@@ -9,8 +9,7 @@ from pyiceberg.types import NestedField
 from icewake_workers.delta.changes import Changes
 from icewake_workers.delta.executor import Executor
 from icewake_workers.delta.on_ray.stages import Stages
-from icewake_workers.delta.parts import Batches as Batches
-from icewake_workers.delta.parts import Part
+from icewake_workers.delta.parts import Batches, Part
 from icewake_workers.delta.units import SMALL_FILE_BYTES, ReadUnit, cut
 from icewake_workers.engine.sandbox import INTERNAL
 from icewake_workers.lake.arrow import arrow_schema, filtered, is_among

@@ -3,7 +3,7 @@
 A step that only adds rows gives its files by path, and each file's rows in their order. Any other is sorted.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from icewake_shared.names import Ident
 from icewake_workers.context import Context
 from icewake_workers.delta.changes import Changes, key_fields
 from icewake_workers.delta.columns import ACTION, IS_UPDATE, ROW_ID
+from icewake_workers.delta.parts import Batches
 from icewake_workers.delta.plan import HistoryGoneError
 from icewake_workers.delta.units import ReadUnit
 from icewake_workers.feed.cache import cached
@@ -34,8 +35,6 @@ INSERT, UPDATE, DELETE, TRUNCATE = range(len(OPS))
 # Fewer rows than this are as quickly read again.
 _WORTH_CACHING = 10_000
 _live_rows = SizedCache(100_000)
-
-Batches = Iterator[pa.RecordBatch]
 
 
 def _schema_at(table: LakeTable, snapshot_id: int | None) -> Schema:

@@ -11,7 +11,7 @@ from icewake_workers.feed import as_json
 from icewake_workers.feed.changes import OPS, StepChanges
 from icewake_workers.feed.places import CHECK_MODULUS, SERIAL_DIGITS
 from icewake_workers.feed.window import Chunk
-from icewake_workers.lake.arrow import batch_of, constant
+from icewake_workers.lake.arrow import batch_of, constant, follow
 from icewake_workers.lake.table import summary_of
 
 _TEXT = pa.large_string()
@@ -47,6 +47,10 @@ def facts_of(changes: StepChanges) -> dict[str, str | int | None]:
     }
 
 
+def ops_of(chunk: Chunk) -> pa.Array:
+    return pa.array(OPS, _TEXT).take(chunk.rows["op"])
+
+
 def image_of(chunk: Chunk, side: str, own: as_json.Spelling | None = None) -> pa.Array:
     """`side` is old or new."""
     return as_json.as_json(chunk.rows[side], NestedField(0, side, StructType(*chunk.changes.fields)), own)
@@ -59,18 +63,12 @@ def key_of(chunk: Chunk, own: as_json.Spelling | None = None) -> pa.Array:
         return pa.nulls(chunk.rows.num_rows, _TEXT)
 
     def member(field_id: int, path: Sequence[str]) -> pa.Array:
-        sides = (_within(side, path) for side in (new, old))
+        sides = (follow(chunk.rows, [side, *path]) for side in ("new", "old"))
         return pc.coalesce(*(as_json.as_json(side, changes.schema.find_field(field_id), own) for side in sides))
 
     members = list(map(member, changes.key_ids, changes.key_paths))
     keys = as_json.objects([".".join(path) for path in changes.key_paths], members, len(old))
     return pc.if_else(pc.or_(old.is_valid(), new.is_valid()), keys, pa.scalar(None, _TEXT))
-
-
-def _within(rows: pa.Array, path: Sequence[str]) -> pa.Array:
-    for name in path:
-        rows = pc.struct_field(rows, [rows.type.get_field_index(name)])
-    return rows
 
 
 def vkeys_of(chunk: Chunk) -> pa.Array:
@@ -85,7 +83,7 @@ def rows_of(chunk: Chunk, columns: Sequence[str], images: bool) -> pa.RecordBatc
     count, facts = chunk.rows.num_rows, facts_of(chunk.changes)
     computed: dict[str, Callable[[], pa.Array]] = {
         "key": lambda: JSON.wrap_array(key_of(chunk)),
-        "op": lambda: pa.array(OPS, _TEXT).take(chunk.rows["op"]),
+        "op": lambda: ops_of(chunk),
         "vkey": lambda: vkeys_of(chunk),
     }
     if images:

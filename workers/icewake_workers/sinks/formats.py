@@ -11,8 +11,7 @@ import pyarrow as pa
 
 from icewake_shared.model.sink import Sink
 from icewake_workers.feed.as_json import joined
-from icewake_workers.feed.changes import OPS
-from icewake_workers.feed.rows import facts_of, image_of, key_of
+from icewake_workers.feed.rows import facts_of, image_of, key_of, ops_of
 from icewake_workers.feed.window import Chunk
 from icewake_workers.sinks import debezium
 from icewake_workers.sinks.ids import change_ids
@@ -29,10 +28,6 @@ class Format(NamedTuple):
     has_tombstones: bool = False
 
 
-def _ops(chunk: Chunk) -> pa.Array:
-    return pa.array(OPS, pa.large_string()).take(chunk.rows["op"])
-
-
 def _moment(chunk: Chunk) -> str:
     micros = int(facts_of(chunk.changes)["committed_at"] or 0)
     return (_EPOCH + dt.timedelta(microseconds=micros)).isoformat(timespec="milliseconds") + "Z"
@@ -45,7 +40,7 @@ def _own(sink: Sink, chunk: Chunk) -> pa.Array:
     shared = {"xid": xid, "role": facts["role"], "committed_at": _moment(chunk), "vlsn": facts["vlsn"]}
     key, new, old = (it.fill_null("null") for it in (key_of(chunk), image_of(chunk, "new"), image_of(chunk, "old")))
     return joined(
-        *('{"id":"', change_ids(sink, chunk), f'","tbl":{_json(facts["tbl"])},"key":', key, ',"op":"', _ops(chunk)),
+        *('{"id":"', change_ids(sink, chunk), f'","tbl":{_json(facts["tbl"])},"key":', key, ',"op":"', ops_of(chunk)),
         *('","new":', new, ',"old":', old, "," + _json(shared, separators=(",", ":"))[1:]),
     )
 
@@ -55,7 +50,7 @@ def _cloud_event(sink: Sink, chunk: Chunk) -> pa.Array:
     source = f"/icewake/{sink.name.name}/{quote(table, safe='')}"
     return joined(
         *('{"specversion":"1.0","id":"', change_ids(sink, chunk), f'","source":"{source}","type":"icewake.row.'),
-        *(_ops(chunk), f'","subject":{_json(table)},"time":"{_moment(chunk)}",'),
+        *(ops_of(chunk), f'","subject":{_json(table)},"time":"{_moment(chunk)}",'),
         *('"datacontenttype":"application/json","data":', _own(sink, chunk), "}"),
     )
 
