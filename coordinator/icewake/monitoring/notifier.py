@@ -1,11 +1,11 @@
 """Has the notices for tasks' ERROR_WEBHOOKs sent, on threads of its own, so that no receiver delays a run."""
 
 import threading
-import time
 from collections import deque
 from contextlib import suppress
 
 from icewake_shared.model.notice import ErrorWebhook
+from icewake_shared.state.leases import join_all
 from icewake_shared.state.store import Span
 from icewake_workers.runtime import Runtime
 
@@ -29,9 +29,7 @@ class Notifier:
             self._senders[-1].start()
 
     def wait(self, seconds: float | None = None) -> None:
-        began = time.monotonic()
-        for sender in self._senders:
-            sender.join(seconds and max(0, began + seconds - time.monotonic()))
+        join_all(self._senders, seconds)
 
     def close(self) -> None:
         """The notices that are on their way get a moment to arrive."""

@@ -7,7 +7,6 @@ from contextlib import closing
 from pathlib import Path
 
 from icewake_shared.errors import ConfigError, StateError, redact
-from icewake_shared.model.presence import Presence
 from icewake_shared.model.record import new_id
 from icewake_shared.settings import Settings
 from icewake_shared.state import contents, leases
@@ -74,9 +73,7 @@ def restore(settings: Settings, records: Records, *, overwrite: bool) -> None:
 
 def _refuse_if_in_use(store: Store, tenants: list[str]) -> None:
     states = [State(store, name, heed_seal=False) for name in tenants]
-    running: list[Presence] = [
-        it for state in states for it in (*leases.alive(state, "scheduler"), *leases.alive(state, "worker"))
-    ]
+    running = [it for state in states for it in (*leases.living(state, "scheduler"), *leases.living(state, "worker"))]
     if running:
         raise ConfigError(
             f"A {running[0].role} is using the state store, so nothing was changed. Stop every `icewake serve` and "

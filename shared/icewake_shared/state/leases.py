@@ -6,7 +6,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from icewake_shared.errors import IcewakeError
@@ -37,6 +37,13 @@ def in_background(name: str, work: Callable[[threading.Event], None]) -> Iterato
     finally:
         done.set()
         thread.join()
+
+
+def join_all(threads: Iterable[threading.Thread], seconds: float | None) -> None:
+    """Wait so long for all of them together, or with None until they have ended."""
+    began = time.monotonic()
+    for thread in threads:
+        thread.join(seconds and max(0, began + seconds - time.monotonic()))
 
 
 def keep_alive(renew: Callable[[], bool], lease_seconds: float) -> AbstractContextManager[None]:
@@ -83,7 +90,7 @@ class Heartbeat:
 
     def leads(self) -> bool:
         """The longest-lived process leads, among those of its role that serve the same tenants."""
-        peers = _living(self._places[-1], self._presence.role)
+        peers = living(self._places[-1], self._presence.role)
         return not peers or min(peers, key=lambda peer: (peer.since, peer.id)).id == self._presence.id
 
     def stop(self) -> None:
@@ -95,10 +102,11 @@ def alive(state: State, role: Role) -> list[Presence]:
     """The processes that serve a tenant."""
     register = register_of(state)
     is_served_with_default = state.tenant != DEFAULT_TENANT and state.tenant in register.keys(Tenant)
-    return _living(state, role) + (_living(register, role) if is_served_with_default else [])
+    return living(state, role) + (living(register, role) if is_served_with_default else [])
 
 
-def _living(place: State, role: Role) -> list[Presence]:
+def living(place: State, role: Role) -> list[Presence]:
+    """The processes that announce themselves in just this tenant, or in the register."""
     return place.scan_readable(Presence, role, Span(low=time.time()))
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -16,7 +15,7 @@ from icewake_shared import logs, metrics
 from icewake_shared.errors import IcewakeError, TaskFailedError
 from icewake_shared.model.task import DEFAULT_WAREHOUSE
 from icewake_shared.settings import Settings
-from icewake_shared.state.leases import RENEWALS_PER_LEASE, Heartbeat, process_name
+from icewake_shared.state.leases import RENEWALS_PER_LEASE, Heartbeat, join_all, process_name
 from icewake_shared.state.location import open_state
 from icewake_shared.state.redis_facts import warn_if_unsafe
 from icewake_workers.celery_app.app import DELIVER_TASK, RUN_TASK, create_app
@@ -77,10 +76,7 @@ class _Hands:
     def finish(self, **_: object) -> None:
         """The batches that are on their way get a moment to arrive."""
         self._stop.set()
-        deadline = time.monotonic() + _SINKS_STOP_SECONDS
-        for thread in threading.enumerate():
-            if thread.name == _SINK_THREAD:
-                thread.join(max(0, deadline - time.monotonic()))
+        join_all((thread for thread in threading.enumerate() if thread.name == _SINK_THREAD), _SINKS_STOP_SECONDS)
 
 
 def _tenant() -> str:

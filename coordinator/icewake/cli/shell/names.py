@@ -10,6 +10,7 @@ from functools import partial
 from icewake.remote.session import RemoteSession
 from icewake.session import Session
 from icewake_shared.names import display
+from icewake_shared.state.leases import join_all
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +61,7 @@ class Names:
             entry.fresh_until = 0
 
     def close(self) -> None:
-        deadline = time.monotonic() + 1
-        for fetch in self._fetches():
-            fetch.join(max(0, deadline - time.monotonic()))
+        join_all(self._fetches(), 1)
 
     def _fetches(self) -> list[threading.Thread]:
         return [entry.fetch for entry in self._entries.values() if entry.fetch]
