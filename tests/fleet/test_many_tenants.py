@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import closing
 
 import pytest
 
@@ -11,7 +12,7 @@ from icewake.scheduler.starter import Starter
 from icewake_shared.model.task import Task
 from icewake_shared.model.tenant import Tenant
 from icewake_shared.state import leases
-from icewake_shared.state.records import Seal
+from icewake_shared.state.records import Seal, Transaction
 from icewake_shared.state.store import Change
 from tests.fleet.queues import enqueue, reach, runs_in, state_of
 from tests.support.waiting import wait_for
@@ -137,3 +138,14 @@ def test_the_wait_of_execute_task_can_be_ended_and_the_run_stays(site):
     with pytest.raises(icewake.ConflictError, match="Enough"):
         a.tasks.drive(run.graph_id, True, check)
     assert runs_in(a, "SCHEDULED") == [run]
+
+
+def test_a_flood_of_due_tasks_is_not_read_whole_for_each_few_that_start(site, monkeypatch):
+    monkeypatch.setattr("icewake.scheduler.faults._RECORDS_PER_READ", 3)
+    a, read, sift = site.add("a"), set(), Transaction.sift
+    for n in range(9):
+        a.sql(f"CREATE TASK k{n} SCHEDULE = '1 HOUR' AS SHOW VIEWS; ALTER TASK k{n} RESUME")
+    monkeypatch.setattr(Transaction, "sift", lambda tx, cls, keys: read.update(keys) or sift(tx, cls, keys))
+    with closing(a.tasks._shift()) as shift:
+        shift.starter.run_once(time.time() + 3600, 2)
+    assert (shift.starter.is_behind, read & set(state_of(a).keys(Task))) == (True, {f"public/k{n}" for n in range(3)})

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.scheduling import add_idle_tasks
-from icewake.scheduler import lookout, rounds
+from icewake.scheduler import courier, lookout, rounds
 from icewake.scheduler.hints import note_commit
 from icewake.scheduler.sleepers import Sleepers
 from icewake_shared.model.hint import Hint
@@ -143,3 +143,16 @@ def test_a_gate_has_its_owners_rights(site):
     assert (name, "Role etl lacks SELECT" in message) == ("k0", True)
     a.sql("GRANT SELECT ON TABLE idle0 TO ROLE etl")
     assert a.tasks.tick(time.time() + 60) == []
+
+
+def test_a_tenants_idle_sinks_keep_to_one_share_between_them(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(courier, "_TENANTS_SHARE", 1e-6)
+    session = site.session("default")
+    session.sql("CREATE TABLE idle0 (id INT)")
+    add(session, "file", {"path": tmp_path / "out"}, tables="idle0")
+    looker, rests = courier.Courier(session._runtime, None, inline=True), []
+    for _ in range(2):
+        looker.note_commits([IDLE0])
+        looker.run_once(time.time())
+        rests += [watch.pause for watch in looker._watches.values()]
+    assert rests == [0.25, 60]  # the first look may have had a catalog to open, and does not count

@@ -14,6 +14,7 @@ from icewake_shared import logs
 from icewake_shared.errors import IcewakeError
 from icewake_shared.model.sink import Sink
 from icewake_shared.names import TableName
+from icewake_shared.state.leases import join_all
 from icewake_workers.context import Context
 from icewake_workers.feed.scope import Scope
 from icewake_workers.runtime import Runtime
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 2
 _LOOKING_SHARE = 0.05  # of its time that an idle sink may spend looking
+_TENANTS_SHARE = 0.2  # of one core, that all a tenant's idle sinks may
 _LONGEST_IDLE_SECONDS = 60
 _STOP_SECONDS = 5
 _BUSY_SECONDS = 0.25
@@ -33,6 +35,7 @@ class _Watch:
 
     sink: Sink
     pause: float = 0
+    cost: float = 0  # the processor time of the last look
     until: float = 0
     hinted: bool = False
     thread: threading.Thread | None = None
@@ -50,6 +53,7 @@ class Courier:
         """With no `ring` it sends by itself. `inline` is for a catalog that no other thread may use."""
         self._runtime, self._ring, self._inline = runtime, ring, inline
         self._watches: dict[str, _Watch] = {}
+        self._share = _LOOKING_SHARE
         self._stop = threading.Event()
         self.due_at = math.inf  # when a pass is next needed, unless a sink is changed or a commit noted
 
@@ -57,18 +61,18 @@ class Courier:
         sinks = self._runtime.state.scan_readable(Sink)
         ids = {sink.id for sink in sinks}
         self._watches = {key: it for key, it in self._watches.items() if key in ids or it.is_busy}
-        rest = min((self._consider(sink, now) for sink in sinks if not sink.paused), default=math.inf)
-        self.due_at = time.monotonic() + rest
+        active = [sink for sink in sinks if not sink.paused]
+        self._share = min(_LOOKING_SHARE, _TENANTS_SHARE / max(1, len(active)))
+        rest = min((self._consider(sink, now) for sink in active), default=math.inf)
+        # Each pass reads every sink, so those that fall due close together share one.
+        self.due_at = time.monotonic() + max(rest, min(self._runtime.settings.poll_seconds, _BUSY_SECONDS) / 2)
 
     def note_commits(self, tables: Collection[TableName]) -> None:
         for watch in self._watches.values():
             watch.hinted |= any(map(Scope(Context(self._runtime), watch.sink.tables).covers, tables))
 
     def wait(self, seconds: float | None = None) -> None:
-        began = time.monotonic()
-        for watch in self._watches.values():
-            if watch.thread:
-                watch.thread.join(seconds and max(0, began + seconds - time.monotonic()))
+        join_all((watch.thread for watch in self._watches.values() if watch.thread), seconds)
 
     def close(self) -> None:
         """The batches that are on their way get a moment to arrive."""
@@ -85,7 +89,7 @@ class Courier:
         known = watch if watch and watch.sink == sink and not watch.hinted else None
         if known and (rest := known.until - time.monotonic()) > 0:
             return rest
-        watch = self._watches[sink.id] = _Watch(sink, known.pause if known else 0)
+        watch = self._watches[sink.id] = _Watch(sink, known.pause if known else 0, watch.cost if watch else 0)
         if self._inline:
             self._attend(watch)
         else:
@@ -106,7 +110,9 @@ class Courier:
 
         sink, settings, began = watch.sink, self._runtime.settings, time.thread_time()
         if not self._has_work(sink):
-            costly = min((time.thread_time() - began) / _LOOKING_SHARE, _LONGEST_IDLE_SECONDS)
+            # The lesser of two, since a look that opens a catalog costs far more than the next will.
+            before, watch.cost = watch.cost, time.thread_time() - began
+            costly = min(min(before, watch.cost) / self._share, _LONGEST_IDLE_SECONDS)
             watch.rest(max(min(watch.pause + settings.poll_seconds / 2, IDLE_SECONDS), costly, settings.poll_seconds))
         elif self._ring:
             self._ring(sink)

@@ -1,7 +1,7 @@
 """Offers waiting runs to workers, and offers them again if their messages are lost."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cache, partial
 
 from icewake.scheduler.allowance import Allowance
@@ -14,8 +14,6 @@ from icewake_shared.state import leases, runs, turnstile
 from icewake_shared.state.records import Transaction
 from icewake_shared.state.store import Span
 from icewake_workers.runtime import Runtime
-
-_RUNS_PER_READ = 50
 
 
 class Dispatcher:
@@ -37,9 +35,10 @@ class Dispatcher:
         if not (keys := self._wanting(now, queued)):
             return False
         allowance = self._allowance(queued)
+        limit = allowance if now is None else None
         in_queue, moved, gated = cache(self._doorbell.in_queue), False, []
-        for run in self._waiting(keys, allowance if now is None else None):
-            if graph_ids is not None and run.graph_id not in graph_ids:
+        for run in self._faults.read_while(Run, keys, lambda: not (limit and limit.is_spent)):
+            if run.state is not RunState.SCHEDULED or (graph_ids is not None and run.graph_id not in graph_ids):
                 continue
             self._touched.add(run.graph_id)
             if run.gate_pending:
@@ -66,14 +65,6 @@ class Dispatcher:
         if now is None and self._faults.recent:
             keys = [key for key in keys if (Run, key) not in self._faults.recent]
         return [key for key in keys if key not in self._gates.unanswered]
-
-    def _waiting(self, keys: list[str], until_spent: Allowance | None) -> Iterator[Run]:
-        """They are read as they are needed, since a quota may hold back all but the first few."""
-        for start in range(0, len(keys), _RUNS_PER_READ):
-            if until_spent and until_spent.is_spent:
-                return
-            found = self._faults.read(Run, keys[start : start + _RUNS_PER_READ])
-            yield from (run for run in found if run.state is RunState.SCHEDULED)
 
     def _allowance(self, queued: Collection[str] | None) -> Allowance | None:
         if (usage := turnstile.usage(self._state)) is None:

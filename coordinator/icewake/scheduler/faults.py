@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from cachetools import TTLCache
@@ -17,6 +17,7 @@ from icewake_shared.state.records import R, State, Transaction, UnreadableError
 log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 60
+_RECORDS_PER_READ = 50
 
 
 def is_store_gone(error: Exception) -> bool:
@@ -38,6 +39,13 @@ class Faults:
         for key, error in unreadable.items():
             self._note(cls, key, error)
         return records
+
+    def read_while(self, cls: type[R], keys: Sequence[str], is_wanted: Callable[[], bool]) -> Iterator[R]:
+        """A few at a time, for a pass that may have room for only the first of thousands."""
+        for start in range(0, len(keys), _RECORDS_PER_READ):
+            if not is_wanted():
+                return
+            yield from self.read(cls, keys[start : start + _RECORDS_PER_READ])
 
     @contextmanager
     def contained(self, record: Record) -> Iterator[None]:

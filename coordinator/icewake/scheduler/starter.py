@@ -27,7 +27,7 @@ class Starter:
         self._faults = faults
         self._touched = touched
         self._sleepers = sleepers
-        self.is_behind = False  # a due task is left for the next pass
+        self.is_behind = False  # a due task may be left for the next pass
 
     def run_once(self, now: float, limit: float = math.inf) -> None:
         """After `limit` starts it leaves the rest, so that the first can be offered to the workers meanwhile."""
@@ -36,15 +36,18 @@ class Starter:
         due = [key for key in due if self._sleepers is None or key not in self._sleepers]
         busy = self._gates.unanswered.union(self._state.keys(Lane)) if due else set()
         questions, enough = [], len(self._touched) + limit
-        for task in self._faults.read(Task, [key for key in due if key not in busy]):
+
+        def has_room() -> bool:
+            return len(self._touched) < enough
+
+        for task in self._faults.read_while(Task, [key for key in due if key not in busy], has_room):
             if task.due_at is None or task.due_at > now:
                 continue
             if task.condition is not None:
                 questions.append(Question(task.key, task, partial(self._answer, now)))
-            elif len(self._touched) < enough:
+            elif has_room():
                 self._start(task, now, None, None)
-            else:
-                self.is_behind = True
+        self.is_behind |= not has_room()
         self._gates.ask(questions)
 
     def next_due(self, now: float) -> float:
