@@ -53,6 +53,9 @@ def test_a_new_tenant_gets_its_runs_and_sinks_served_within_its_quota(redis_site
     redis_site.register.transact(lambda tx: tx.delete(tx.get(Tenant, "a")))
     wait_for(lambda: served() == {"icewake.default.default"}, "the worker to let go of the tenant")
     assert leases.alive(state_of(a), "worker") == []
+    redis_site.put("a")
+    enqueue(a, 1, warehouses=["two"], name="again")
+    reach(a, 5)
 
 
 @pytest.mark.parametrize("command", ["worker", "serve"])

@@ -173,8 +173,9 @@ def drop(settings: Settings, name: str) -> None:
             raise ConfigError(f"The tenant {name} was not made by `icewake tenant create`, and cannot be dropped.")
         # In this order, so that the command can be repeated if it is cut short.
         tokens.revoke_all(state, name)
-        state.store.commit(contents.erasure(state.store, [name]))
+        contents.wipe(state.store, name)
         tenants.register_of(state).transact(lambda tx: tx.delete(tenant))
+        contents.wipe(state.store, name)  # what the processes that served it wrote meanwhile
         if settings.tenant != name:
             log_change(state, settings.tenant, "DROP TENANT", name)
     where = f"its catalog {tenant.catalogs[0]}" if tenant.catalogs else home_of(settings, tenant)

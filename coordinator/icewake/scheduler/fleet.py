@@ -11,6 +11,7 @@ from icewake_workers.runtime import Runtime, Runtimes
 
 class Fleet:
     def __init__(self, runtimes: Runtimes) -> None:
+        self._runtimes = runtimes
         self._slots = Slots()
         self._schedulers: dict[str, Scheduler] = {}
         self._lock = threading.Lock()
@@ -32,6 +33,7 @@ class Fleet:
         with self._lock:
             known = self._schedulers.get(runtime.tenant.name)
             if known is None or known.runtime is not runtime:
+                self._schedulers = {name: it for name, it in self._schedulers.items() if it.runtime in self._runtimes}
                 known = self._schedulers[runtime.tenant.name] = Scheduler(runtime, inline=False, slots=self._slots)
             return known
 

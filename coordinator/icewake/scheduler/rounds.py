@@ -13,6 +13,7 @@ from icewake.scheduler.gates import StreamNames
 from icewake.scheduler.lookout import Costs
 from icewake.scheduler.shift import Shift
 from icewake.scheduler.sleepers import Sleepers
+from icewake.scheduler.warehouses import Warehouses
 from icewake_shared import metrics
 from icewake_shared.model.graph import Lane
 from icewake_shared.model.hint import Hint
@@ -52,6 +53,7 @@ class Rounds:
         self._errands, self._looks = errands(), errands()
         self._sleepers = Sleepers(runtime, self._looks, costs)
         self._shift = Shift(runtime, doorbell, self._errands, StreamNames(runtime), self._sleepers)
+        self._warehouses = Warehouses(runtime.state)
         self._editions = editions.Editions(runtime.state.store)
         self._edition_keys = {kind: editions.key(key_prefix(runtime.state.tenant), kind) for kind in _KINDS}
         self._review_seconds = min(runtime.settings.lease_seconds / _REVIEWS_PER_LEASE, _LONGEST_REVIEW_SECONDS)
@@ -96,6 +98,7 @@ class Rounds:
 
     def _review(self) -> None:
         self._shift.rescuer.run_once(time.time())
+        self._warehouses.sweep_if_due()
         has_more = self._shift.janitor.run_once(time.time())
         self._review_at = time.monotonic() + self._review_seconds / (10 if has_more else 1)
 

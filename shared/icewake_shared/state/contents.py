@@ -5,7 +5,10 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from icewake_shared.errors import StateError
+from icewake_shared.model.hint import Hint
 from icewake_shared.model.record import Record
+from icewake_shared.model.run import Turnstile
+from icewake_shared.model.survey import Survey
 from icewake_shared.state import editions
 from icewake_shared.state.kinds import CARRIED, LEFT_BEHIND
 from icewake_shared.state.records import ALL, EVERYTHING, PREFIX, REGISTER, Seal, State, index_entries, key_prefix
@@ -70,15 +73,24 @@ def read(store: Store) -> Contents:
     return Contents({name: own for name, own in records.items() if own}, faults)
 
 
-def erasure(store: Store, tenants: Collection[str]) -> Change:
+def erasure(store: Store, tenants: Collection[str], kinds: Collection[str] = KINDS) -> Change:
     """The change that removes the tenants' carried records. It goes by the indexes, so damaged ones go too."""
     change = Change()
     for index in _indexes(store):
-        if index.tenant in tenants and index.kind in KINDS:
+        if index.tenant in tenants and index.kind in kinds:
             for member in store.range(index.key, EVERYTHING):
                 change.scores[index.key, member] = None
                 change.values[f"{key_prefix(index.tenant)}{index.kind}:{member}"] = None
     return change
+
+
+def wipe(store: Store, tenant: str) -> None:
+    """Remove a tenant that may be in use. A run can begin between listing its records and erasing them."""
+    kinds = {*KINDS, Hint.kind, Survey.kind, Turnstile.kind}
+    while (change := erasure(store, [tenant], kinds)).values:
+        store.commit(change)
+    keys = [editions.key(key_prefix(tenant), kind) for kind in (editions.ANY, *editions.WATCHED)]
+    store.commit(Change(values=dict.fromkeys(keys)))
 
 
 def write(change: Change, state: State, records: Iterable[Record]) -> None:

@@ -149,7 +149,7 @@ def _end_graph(tx: Transaction, graph: GraphRun) -> None:
     if earlier and (unfinished or graph.first in (graph.root, earlier.graph.first)):
         members.forget(tx, earlier.graph)
         tx.delete(earlier)
-    if unfinished:
+    if unfinished and any(tx.sift(Task, [graph.root.key])):  # or the root is gone, and nothing would ever remove it
         tx.put(FailedGraph(graph=graph))
     else:
         members.forget(tx, graph)
