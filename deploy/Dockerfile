@@ -29,8 +29,6 @@ ENV RAY_AUTH_MODE=token \
     RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:1/ \
     RAY_OVERRIDE_RESOURCES='{"TPU":0}'
-# Ray would take SIGTERM for a crash, and abort a process that has used it 3 seconds into its drain.
-ENV RAY_DISABLE_FAILURE_SIGNAL_HANDLER=1
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
 WORKDIR /home/icewake

@@ -32,6 +32,8 @@ maintenance: false
 settings:
   leaseSeconds: 30
   pollSeconds: 0.25
+  # History is what fills Redis.
+  historySeconds: 604800
   querySeconds: 3600
   logFormat: json
 
