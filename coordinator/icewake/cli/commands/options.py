@@ -16,6 +16,10 @@ _SETTINGS = {
     "redis-url": "Keep state in this Redis, and run tasks on Celery workers.",
     "ray-address": "host:port of a Ray cluster for large deltas, or 'local'.",
 }
+_SERVER = {
+    "url": "Work through the server at this URL.  [default: $ICEWAKE_URL]",
+    "token": "The token for it. The variable keeps it out of the list of processes.  [default: $ICEWAKE_TOKEN]",
+}
 port_option = click.option(
     "--port", type=click.IntRange(0, 65535), help=f"The port to listen on.  [default: {DEFAULT_PORT}, or any free port]"
 )
@@ -23,14 +27,21 @@ port_option = click.option(
 
 def with_settings(command: Callable[..., Any], but: str | None = None) -> Callable[..., Any]:
     """These flags may stand before the command's name or after it."""
+    return _with_flags(command, {name: text for name, text in _SETTINGS.items() if name != but})
 
+
+def with_server(command: Callable[..., Any]) -> Callable[..., Any]:
+    """For the commands that can work through a server."""
+    return _with_flags(command, _SERVER)
+
+
+def _with_flags(command: Callable[..., Any], flags: dict[str, str]) -> Callable[..., Any]:
     def remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
         if value is not None:
             context.meta.setdefault("flags", {})[option.name] = value
 
-    for name, text in reversed(_SETTINGS.items()):
-        if name != but:
-            command = click.option(f"--{name}", help=text, expose_value=False, callback=remember)(command)
+    for name, text in reversed(flags.items()):
+        command = click.option(f"--{name}", help=text, expose_value=False, callback=remember)(command)
     return command
 
 

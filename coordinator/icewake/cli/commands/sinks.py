@@ -3,8 +3,7 @@
 import click
 
 from icewake.cli import STYLES
-from icewake.cli.commands.options import given_flags, given_settings, with_settings
-from icewake.cli.commands.remote import with_server
+from icewake.cli.commands.options import given_flags, given_settings, with_server, with_settings
 
 
 @click.group()

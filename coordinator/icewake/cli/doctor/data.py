@@ -23,6 +23,7 @@ from icewake_shared.state import tenants
 from icewake_workers.lake.catalogs import Catalogs
 from icewake_workers.lake.configuration import read_configuration
 from icewake_workers.lake.connections import is_sql, open_named_catalog
+from icewake_workers.lake.tenant_catalogs import home_of
 
 _TABLES_TRIED = 10
 _LOW_SPACE = 10**9
@@ -85,7 +86,7 @@ def check_tenants(settings: Settings) -> Iterator[Finding]:
 
 def _catalogs_of(tenant: Tenant, settings: Settings) -> Iterator[Finding]:
     for name in tenant.catalogs or [None]:
-        own = settings.model_copy(update={"home": settings.home / "tenants" / tenant.name, "catalog": name})
+        own = settings.model_copy(update={"home": home_of(settings, tenant), "catalog": name})
         try:
             yield from check_catalog(own)
         except IcewakeError as error:
