@@ -248,6 +248,18 @@ def test_each_tenant_reaches_only_its_own_catalogs(server, new_team, tmp_path, m
     tenants.register_of(server.state).put(Tenant(name="default", created_on=1))  # so that the file is read anew
     assert "--catalog red" in default.refused("admin", "SELECT * FROM red.public.t")
 
+    default.rows("admin", "CREATE TASK wide AS SELECT * FROM icewake.changes(since => 'now', tables => 'red.*.*')")
+    assert "red." not in server.request("GET", "/v1/lineage", default.token("admin")).text
+
+    # The operator's objects on that catalog are listed with the rest, and give none of its rows.
+    with icewake.connect(server.service.settings.home) as operator:
+        operator.sql("CREATE TASK red.public.job AS SELECT 1; EXECUTE TASK red.public.job")
+        operator.sql("CREATE STREAM on_red ON TABLE red.public.t SHOW_INITIAL_ROWS = TRUE")
+    for listing in ("SHOW TASKS", "SELECT * FROM task_runs"):
+        assert {it["name"]: it["database_name"] for it in default.records("reader", listing)}["job"] == "red"
+    for sql in ("SELECT * FROM on_red", "SHOW TABLES IN red.public", "CREATE TASK red.public.mine AS SELECT 1"):
+        assert "--catalog red" in default.refused("admin", sql)
+
 
 @pytest.mark.parametrize(
     ("location", "permitted"),

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from icewake.console.directory import Directory
 from icewake.console.flows import Use, uses_in_body, uses_in_condition
 from icewake_shared.errors import SqlError
+from icewake_shared.model.access import ADMIN, Caller
 from icewake_shared.model.feed import Feed, Follower
 from icewake_shared.model.pipe import Pipe
 from icewake_shared.model.record import NamedRecord
@@ -56,7 +57,8 @@ def lineage_of(context: Context) -> Lineage:
     records: list[NamedRecord] = [record for cls in _KINDS for record in context.state.scan_readable(cls)]
     drawing = _drawings.get(context.state)
     if drawing is None or not drawing.is_current(records):
-        drawing = _drawings[context.state] = _Drawing(Context(context.runtime), records)
+        as_admin = Context(context.runtime, caller=Caller(ADMIN, "console"))  # the operator would see every catalog
+        drawing = _drawings[context.state] = _Drawing(as_admin, records)
     rights = context.rights
     nodes = {
         node.id: node

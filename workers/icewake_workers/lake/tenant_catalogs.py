@@ -53,6 +53,9 @@ class TenantCatalogs(Catalogs):
         self._fenced: dict[str, Catalog] = {}
 
     def get(self, name: str) -> Catalog:
+        if not self._tenant.isolated and name.lower() in self.whole._configured.keys() - self._configured.keys():
+            advice = self._tenant.how_to_allow(f"--catalog {name}")
+            raise AccessError(f"The catalog {name} is not among this tenant's. {advice}")
         name = name if name.lower() in self._configured else self.default_name
         if name not in self._fenced:
             catalog = self.whole.get(name)
@@ -71,9 +74,5 @@ class TenantCatalogs(Catalogs):
         return super().tables(catalog, namespace) if self.has_namespace(catalog, namespace) else []
 
     def split_catalog(self, qualifier: Sequence[Ident]) -> tuple[str, tuple[Ident, ...]]:
-        found = super().split_catalog(qualifier)
-        # Taken for a nested schema, it would make an operator's feed on it seem to have lost its tables.
-        if not self._tenant.isolated and (meant := self.whole.split_catalog(qualifier)) != found:
-            advice = self._tenant.how_to_allow(f"--catalog {meant[0]}")
-            raise AccessError(f"The catalog {meant[0]} is not among this tenant's. {advice}")
-        return found
+        """Where the operator's objects are among the tenant's, a name means the same to both. `get` then refuses."""
+        return super().split_catalog(qualifier) if self._tenant.isolated else self.whole.split_catalog(qualifier)
