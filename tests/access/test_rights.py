@@ -1,4 +1,5 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -183,6 +184,53 @@ def test_joining_a_graph_needs_a_right_on_its_parent(team):
     for sql in ("CREATE TASK mart.t FINALIZE = shop.root AS SELECT 1", "ALTER TASK mart.mine ADD AFTER shop.root"):
         assert "lacks OPERATE" in team.refused("etl", sql)
     assert team.names("etl", "SHOW TASKS") == ["mine"]
+
+
+@pytest.fixture
+def shared_graph(team):
+    """The role etl owns the top and one leaf, and has no right on the leaf that fails."""
+    team.rows(
+        "admin",
+        """CREATE TASK mart.top SCHEDULE = '1 HOUR' SUSPEND_TASK_AFTER_NUM_FAILURES = 1 AS SELECT 1;
+        CREATE TASK mart.leaf AFTER mart.top AS SELECT 1;
+        CREATE TASK shop.failing AFTER mart.top AS SELECT 'hush'::INT;
+        SELECT SYSTEM$TASK_DEPENDENTS_ENABLE('mart.top'); GRANT USAGE ON WAREHOUSE default TO etl;
+        GRANT OWNERSHIP ON TASK mart.top TO etl; GRANT OWNERSHIP ON TASK mart.leaf TO etl""",
+    )
+    return team
+
+
+def test_a_graph_does_not_tell_the_error_of_a_hidden_task(shared_graph):
+    team = shared_graph
+    assert "hush" in team.refused("admin", "EXECUTE TASK mart.top", code="task_failed")
+    reply = team.reply("etl", "EXECUTE TASK mart.top")
+    assert (reply.json()["code"], "hush" in reply.text) == ("task_failed", False)
+
+    team.server.service.fleet.scheduler(team.runtime).tick(time.time() + 3601)
+    assert "hush" in team.records("reader", "DESCRIBE TASK mart.top")[0]["suspended_because"]
+    listed = team.reply("etl", "SHOW TASKS").text
+    assert ("in a row failed" in listed, "hush" in listed) == (True, False)
+
+
+def test_a_retry_needs_a_right_on_the_task_that_began_the_graph_run(shared_graph):
+    team = shared_graph
+    team.refused("admin", "EXECUTE TASK shop.failing", code="task_failed")
+    assert "lacks OPERATE on schema shop" in team.refused("etl", "EXECUTE TASK mart.leaf RETRY LAST")
+    team.refused("etl", "EXECUTE TASK mart.top RETRY LAST", code="task_failed")
+
+
+def test_a_tag_has_an_owner_like_any_other_object(team):
+    team.rows("admin", "GRANT CREATE ON SCHEMA mart TO etl")
+    team.rows("etl", "SELECT icewake.tag('mark')")
+    assert "owns the tag mark" in team.refused("admin", "DROP ROLE etl", code="sql")
+    team.rows("admin", "GRANT OWNERSHIP ON TAG mark TO writer; DROP ROLE etl")
+    team.rows("writer", "SELECT icewake.tag_drop('mark')")
+    team.refused("admin", "GRANT OWNERSHIP ON TAG mark TO writer", code="not_found")
+
+
+def test_what_means_nothing_is_refused_as_such(team):
+    team.refused("admin", "GRANT SELECT ON ALL TABLES IN WAREHOUSE big TO etl", code="sql")
+    team.refused("reader", "EXPLAIN CALL p()", code="unsupported")
 
 
 def test_a_dropped_role_leaves_nothing_for_a_later_one(team):

@@ -14,6 +14,7 @@ from icewake_shared.state import leases, shape
 from icewake_shared.state.records import Transaction
 from icewake_workers.context import Context
 from icewake_workers.engine.task_waits import NO_SCHEDULER
+from icewake_workers.statements import task_listing
 
 BUCKETS = 48
 _BUCKET_SECONDS = (10, 30, 60, 300, 600, 1800)
@@ -65,12 +66,7 @@ def overview_of(context: Context) -> Overview:
     everyone = state.scan_readable(Task)
     tasks = visible(context, everyone)
     latest, histories = log_of(state).read(state, everyone)
-    open_runs = {
-        run.task.id: run
-        for index in (Run.WAITING, Run.BY_EXPIRY)
-        for run in state.scan_readable(Run, index)
-        if not run.state.final
-    }
+    open_runs = task_listing.open_runs(Transaction(state))
     keys = {task.name: task.key for task in tasks}
     names = {keys[task.name]: str(task.name) for task in tasks}
     roots = shape.current(Transaction(state)).roots(list(names))

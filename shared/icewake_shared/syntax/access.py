@@ -9,7 +9,7 @@ from icewake_shared.names import Ident, Name
 from icewake_shared.syntax.cursor import Cursor
 from icewake_shared.syntax.statements import Show, Statement
 
-OWNED_KINDS = ("STREAM", "TASK", "VIEW", "PROCEDURE", "PIPE", "FEED", "SINK")
+OWNED_KINDS = ("STREAM", "TASK", "VIEW", "PROCEDURE", "PIPE", "FEED", "SINK", "TAG")
 _ROWS = Scope(kind="table").privileges
 
 
@@ -85,6 +85,8 @@ def grant_or_revoke(cursor: Cursor) -> Statement:
         cursor.index += 1
         cursor.expect("TABLES", "IN")
         (kind, on), possible = _target(cursor), _ROWS
+        if kind == "warehouse":
+            raise SqlError("A warehouse holds no tables. Name a SCHEMA, or the ACCOUNT.", offset=offset)
     else:
         kind, on = _target(cursor)
         possible = Scope(kind=kind).privileges

@@ -47,6 +47,7 @@ FOLLOWER_COLUMNS = {
     "comment": pa.string(),
     "vkey": pa.string(),
 }
+COLUMNS = pa.schema(FOLLOWER_COLUMNS | objects.OWNER)
 _TAGS = pa.schema({name: FOLLOWER_COLUMNS[name] for name in ("name", "created_on", "vkey")})
 
 
@@ -151,7 +152,7 @@ def follower_row(context: Context, follower: Follower) -> dict[str, Any]:
 
 def show_feeds(context: Context, statement: st.ShowFeeds) -> Spool:
     feeds = output.shown(context, Feed, statement)
-    return output.listing(pa.schema(FOLLOWER_COLUMNS | objects.OWNER), (follower_row(context, feed) for feed in feeds))
+    return output.listing(COLUMNS, (follower_row(context, feed) for feed in feeds))
 
 
 def tag(context: Context, call: exp.Expr) -> Spool:

@@ -17,11 +17,10 @@ from icewake_shared.model.task import DEFAULT_WAREHOUSE, Task
 from icewake_shared.names import Name
 from icewake_shared.syntax import access
 from icewake_shared.syntax import statements as st
-from icewake_shared.syntax.parser import parse_name
-from icewake_shared.syntax.tasks import name_argument
-from icewake_shared.syntax.trees import name_of, offset_of
-from icewake_workers.context import Context, schema_of
+from icewake_shared.syntax.trees import name_of
+from icewake_workers.context import Context
 from icewake_workers.engine.dml import target_of
+from icewake_workers.statements import system, tasks
 
 # These show or change only what their handlers find the caller entitled to.
 _SELF_GUARDING = (
@@ -57,8 +56,8 @@ def authorize(context: Context, statement: st.Statement) -> None:
             on_table(statement.name, Privilege.DELETE)
         case st.ReadChanges() | st.ShowSnapshots():
             on_table(statement.table, Privilege.SELECT)
-        case st.Explain(statement=st.ConsumeStream()):
-            pass  # a preview
+        case st.Explain(statement=st.ConsumeStream() | st.Call() | st.Block()):
+            pass  # a preview, or what EXPLAIN does not take
         case st.Explain():
             authorize(context, statement.statement)
         case st.DescribeTable():
@@ -104,8 +103,7 @@ def authorize(context: Context, statement: st.Statement) -> None:
             if task := context.find(Task, statement.name):
                 rights.require_operator_of(task)
         case st.EnableDependents() | st.CancelRuns():
-            argument = name_argument(statement.call)
-            rights.require_operator_of(context.require(Task, parse_name(argument.name, offset_of(argument))))
+            rights.require_operator_of(system.task_of(context, statement.call))
         case _:
             rights.require_admin("manage roles or rights")
 
@@ -127,5 +125,4 @@ def _to_join(context: Context, statement: st.CreateTask | st.AlterTask, after: t
     """A task that joins a graph can hold it up, and reads its parents' return values."""
     child = context.name_for(Task, statement.name)
     for parent in filter(None, (*after, statement.fields.get("finalizes"))):
-        beside = None if parent.qualifier else context.find(Task, Name((*schema_of(child), parent.last)))
-        context.rights.require_operator_of(beside or context.require(Task, parent))
+        context.rights.require_operator_of(tasks.parent_task(context, child, parent))

@@ -6,18 +6,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from icewake_shared.errors import AlreadyExistsError, LimitError, SqlError
+from icewake_shared.errors import AlreadyExistsError, LimitError, NotFoundError, SqlError
 from icewake_shared.model.access import ACCOUNT, ADMIN, BUILT_IN_ROLES, Role, Scope, ScopeKind, warehouse_scope
-from icewake_shared.model.feed import Follower
 from icewake_shared.names import Name, display
 from icewake_shared.state import roles, tokens
+from icewake_shared.state.kinds import NAMED
 from icewake_shared.state.records import Transaction
 from icewake_shared.syntax import access
 from icewake_shared.syntax import statements as st
 from icewake_shared.syntax.tasks import warehouse_name
 from icewake_workers.context import Context
 from icewake_workers.engine.task_history import MOMENT, micros
-from icewake_workers.feed import polls
+from icewake_workers.feed.points import plain_name
 from icewake_workers.lake.spool import Spool
 from icewake_workers.statements import objects, output
 
@@ -53,7 +53,7 @@ def drop_role(context: Context, statement: access.DropRole) -> Spool:
 
     def work(tx: Transaction) -> None:
         role = roles.require(tx, name)
-        for record in (it for kind in access.OWNED_KINDS for it in tx.state.scan_readable(objects.KINDS[kind.lower()])):
+        for record in (it for cls in objects.KINDS.values() for it in tx.state.scan_readable(cls)):
             if record.owner == name:
                 raise SqlError(
                     f"Role {statement.name} owns the {record.kind} {record.name}. Drop that, or hand it over with "
@@ -62,9 +62,8 @@ def drop_role(context: Context, statement: access.DropRole) -> Spool:
         tx.delete(role)
 
     context.conclude(work)
-    revoked = tokens.revoke_all(
-        context.state, context.state.tenant, name
-    )  # or a later role of this name would get them
+    # Or a later role of this name would get them.
+    revoked = tokens.revoke_all(context.state, context.state.tenant, name)
     return output.status(f"Role {statement.name} dropped, and its {revoked} token(s) revoked.")
 
 
@@ -102,15 +101,16 @@ def grant(context: Context, statement: access.Grant) -> Spool:
 
 def grant_ownership(context: Context, statement: access.GrantOwnership) -> Spool:
     cls, name = objects.KINDS[statement.kind], statement.name
-    if issubclass(cls, Follower):
-        key = polls.require(context, cls, ".".join(part.text for part in name.parts)).key
-    else:
-        key = context.require(cls, name).key
+    written = ".".join(part.text for part in name.parts)
+    key = context.require(cls, name).key if cls in NAMED else plain_name(written, cls.kind).key
 
     def work(tx: Transaction) -> None:
         owner = roles.require(tx, statement.role.stored).name
-        if record := tx.get(cls, key):
-            tx.put(record.replace(owner=owner))
+        if not (record := tx.get(cls, key)):
+            raise NotFoundError(
+                f"{cls.kind.title()} {name} does not exist. SHOW {cls.kind.upper()}S lists those that do."
+            )
+        tx.put(record.replace(owner=owner))
 
     context.conclude(work)
     return output.status(f"{statement.kind.title()} {name} now belongs to role {statement.role}.")

@@ -19,13 +19,13 @@ from icewake_workers.statements import output, queries
 MAX_RETURN_CHARACTERS = 10_000
 
 
-def _task_of(context: Context, call: exp.Expr) -> Task:
+def task_of(context: Context, call: exp.Expr) -> Task:
     argument = name_argument(call)
     return context.require(Task, parse_name(argument.name, offset_of(argument)))
 
 
 def enable_dependents(context: Context, statement: st.EnableDependents) -> Spool:
-    name = _task_of(context, statement.call).name
+    name = task_of(context, statement.call).name
 
     def work(tx: Transaction) -> int:
         members = tasks.graph_from(tx, tasks.require(tx, name))
@@ -39,7 +39,7 @@ def enable_dependents(context: Context, statement: st.EnableDependents) -> Spool
 
 
 def cancel_runs(context: Context, statement: st.CancelRuns) -> Spool:
-    name = _task_of(context, statement.call).name
+    name = task_of(context, statement.call).name
     return output.status(f"{context.conclude(lambda tx: runs.cancel_all(tx, name))} run(s) of {name} cancelled.")
 
 

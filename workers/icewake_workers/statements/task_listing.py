@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from icewake_shared.model.notice import ErrorWebhook
 from icewake_shared.model.run import Run, RunState
-from icewake_shared.model.task import Overlap, Task, TaskState
+from icewake_shared.model.task import Overlap, Suspension, Task, TaskState
 from icewake_shared.state import history, shape
 from icewake_shared.state.records import Transaction
+from icewake_shared.state.tasks import graph_from
 from icewake_workers.context import Context
 from icewake_workers.engine.task_history import MOMENT, database_of, micros
 from icewake_workers.engine.task_waits import NO_SCHEDULER, Waits
@@ -42,18 +43,20 @@ def listing(context: Context, tasks: Sequence[Task]) -> Spool:
     return output.listing(COLUMNS, map(_Listing(context, tasks).row, tasks))
 
 
+def open_runs(tx: Transaction) -> dict[str, Run]:
+    """By their tasks' ids. One that executes goes before one that waits."""
+    runs = (run for index in (Run.WAITING, Run.BY_EXPIRY) for run in tx.scan_readable(Run, index))
+    return {run.task.id: run for run in runs if not run.state.final}
+
+
 class _Listing:
     def __init__(self, context: Context, tasks: Sequence[Task]) -> None:
         self._context = context
         self._tx = tx = Transaction(context.state)  # never committed: it only reads each record once
         self._waits = Waits(context)
         self._roots = shape.current(tx).roots([task.key for task in tasks])
-        self._open = {
-            run.task.id: run
-            for index in (Run.WAITING, Run.BY_EXPIRY)
-            for run in tx.scan_readable(Run, index)
-            if not run.state.final
-        }
+        self._open = open_runs(tx)
+        self._graphs_seen: dict[str, bool] = {}
         keys = [task.key for task in tasks]
         tx.get_many(Task, keys)
         self._webhooks = {it.key: it for it in tx.sift(ErrorWebhook, keys)[0]}
@@ -73,7 +76,7 @@ class _Listing:
             "why_not_running": self._why_not_running(task, root),
             "finalizes": task.finalizes and str(task.finalizes),
             "overlap_policy": task.overlap.value,
-            "suspended_because": _suspended_because(task),
+            "suspended_because": self._suspended_because(task),
             "timeout_ms": task.timeout_ms,
             "retry_attempts": task.retry_attempts,
             "suspend_after_failures": task.suspend_after_failures,
@@ -112,9 +115,9 @@ class _Listing:
             wait = self._waits.of_run(run)
             return wait.message if wait else "Its run waits for a worker to be free."
         if task.state is not TaskState.STARTED:
-            return f"It is suspended. {_suspended_because(task)}"
+            return f"It is suspended. {self._suspended_because(task)}"
         if root.state is not TaskState.STARTED:
-            return f"Its root {root.name} is suspended. {_suspended_because(root)}"
+            return f"Its root {root.name} is suspended. {self._suspended_because(root)}"
         parents = self._tx.get_many(Task, [parent.key for parent in task.after])
         if parents and not any(parent.state is TaskState.STARTED for parent in parents):
             return f"It comes after {parents[0].name}, which is suspended."
@@ -128,13 +131,23 @@ class _Listing:
         awaited = f"the graph of {root.name} to end" if task.finalizes else "its parents to succeed"
         last = history.last_ended(self._tx, root)
         # A root whose gate stays shut records nothing for the tasks below it.
-        if last and last.started_at is None and last.error_message:
+        if last and last.started_at is None and last.error_message and self._context.rights.sees(root):
             return f"It waits for {awaited}. Its root {root.name} did not run last time: {last.error_message}"
         return f"It waits for {awaited}."
 
+    def _suspended_because(self, task: Task) -> str | None:
+        if task.state is TaskState.NEW:
+            return "It has never been resumed."
+        quotes_an_error = task.suspended_because and task.last_suspension is Suspension.ERRORS
+        if quotes_an_error and not self._sees_graph_of(task):
+            return "Too many of its scheduled runs in a row failed."
+        return task.suspended_because
 
-def _suspended_because(task: Task) -> str | None:
-    return "It has never been resumed." if task.state is TaskState.NEW else task.suspended_because
+    def _sees_graph_of(self, root: Task) -> bool:
+        rights = self._context.rights
+        if root.key not in self._graphs_seen:
+            self._graphs_seen[root.key] = rights.is_admin or all(map(rights.sees, graph_from(self._tx, root)))
+        return self._graphs_seen[root.key]
 
 
 def _awaited_by_root(task: Task) -> str:

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from icewake_shared.errors import AlreadyExistsError, SqlError, TaskFailedError
+from icewake_shared.model.graph import FailedGraph
 from icewake_shared.model.record import new_id
 from icewake_shared.model.run import Run
 from icewake_shared.model.task import Task, TaskState
@@ -22,7 +23,7 @@ from icewake_workers.statements import objects, output, task_listing
 
 def create_task(context: Context, statement: st.CreateTask) -> Spool:
     name = context.name_for(Task, statement.name)
-    after = tuple(dict.fromkeys(_parent(context, name, parent) for parent in statement.after))
+    after = tuple(dict.fromkeys(parent_task(context, name, parent).name for parent in statement.after))
     fields = _resolved(context, name, statement.fields)
     task = Task(id=new_id(), name=name, created_on=time.time(), after=after, **fields)
     webhook = _webhook(context, statement.fields)
@@ -47,7 +48,7 @@ def alter_task(context: Context, statement: st.AlterTask) -> Spool:
     name = context.require(Task, statement.name).name
     fields, webhook = _resolved(context, name, statement.fields), _webhook(context, statement.fields)
     added, removed = (
-        [_parent(context, name, it) for it in names] for names in (statement.add_after, statement.remove_after)
+        [parent_task(context, name, it).name for it in names] for names in (statement.add_after, statement.remove_after)
     )
 
     def work(tx: Transaction) -> None:
@@ -67,17 +68,17 @@ def alter_task(context: Context, statement: st.AlterTask) -> Spool:
 def _resolved(context: Context, task: ObjectName, fields: dict[str, Any]) -> dict[str, Any]:
     """Those of a statement's fields that a task has, as it stores them."""
     fields = {name: value for name, value in fields.items() if name != WEBHOOK_FIELD}
-    return fields | ({"finalizes": _parent(context, task, root)} if (root := fields.get("finalizes")) else {})
+    return fields | ({"finalizes": parent_task(context, task, root).name} if (root := fields.get("finalizes")) else {})
 
 
 def _webhook(context: Context, fields: dict[str, Any]) -> dict[str, Any] | None:
     return None if (option := fields.get(WEBHOOK_FIELD)) is None else error_webhooks.vetted(context, option)
 
 
-def _parent(context: Context, child: ObjectName, parent: Name) -> ObjectName:
+def parent_task(context: Context, child: ObjectName, parent: Name) -> Task:
     """A bare name is looked for beside the child first."""
     beside = None if parent.qualifier else context.find(Task, Name((*schema_of(child), parent.last)))
-    return (beside or context.require(Task, parent)).name
+    return beside or context.require(Task, parent)
 
 
 def _scheduler_note(context: Context) -> str:
@@ -123,7 +124,12 @@ def execute_task(context: Context, statement: st.ExecuteTask) -> Spool:
 
     def start(tx: Transaction) -> str:
         task = tasks.require(tx, name)
-        return graphs.retry_last(tx, task) if statement.retry_last else graphs.start_by_hand(tx, task, began)
+        if not statement.retry_last:
+            return graphs.start_by_hand(tx, task, began)
+        # The graph run may have begun above the task, or beside it.
+        if not task.is_root and (failed := tx.get(FailedGraph, tasks.root_of(tx, task).key)):
+            context.rights.require_operator_of(tx.get(Task, failed.graph.first.key) or task)
+        return graphs.retry_last(tx, task)
 
     graph_id = context.conclude(start)
     if context.drive:
@@ -133,9 +139,11 @@ def execute_task(context: Context, statement: st.ExecuteTask) -> Spool:
     finished = context.state.scan(Run, Run.in_graph(graph_id))
     rows = task_history.as_table(context, finished)
     # A task's earlier attempts do not count, nor the finalizer's run from before a RETRY LAST.
-    for run in {run.task.name: run for run in sorted(finished, key=lambda run: (run.created_at, run.attempt))}.values():
-        if run.state.is_error:
-            raise TaskFailedError(f"Task {run.task.name} failed: {run.error_message}", rows.to_pylist())
+    latest = {run.task.name: run for run in sorted(finished, key=lambda run: (run.created_at, run.attempt))}
+    if failed := [run for run in latest.values() if run.state.is_error]:
+        seen = (f"Task {run.task.name} failed: {run.error_message}" for run in failed if context.rights.sees(run.task))
+        unseen = f"A task in the graph of {name} failed. Its error takes USAGE on its schema."
+        raise TaskFailedError(next(seen, unseen), rows.to_pylist())
     return Spool.of(rows)
 
 
