@@ -40,6 +40,10 @@ def test_script(remote, name):
     run_script(remote, (Path(__file__).parents[1] / "sql" / f"{name}.sql").read_text())
 
 
+def test_a_script_of_comments_has_no_results(remote, session):
+    assert list(remote.each("-- nothing")) == list(session.each("-- nothing")) == []
+
+
 def test_parameters_and_results_keep_their_types(remote, session):
     here, there = (it.sql(f"SELECT {', '.join('?' * len(PARAMS))}", PARAMS) for it in (session, remote))
     assert there.to_arrow().equals(here.to_arrow(), check_metadata=True)

@@ -112,7 +112,8 @@ def test_a_feeds_life(api, remote):
     api("POST", "/feeds/a_b/ack", vkey=page["rows"][0][page["columns"].index("vkey")])
     assert [api("POST", "/feeds/a_b/poll")["row_count"] for _ in range(2)] == [2, 0]
     api("POST", "/feeds/a_b/seek", since="beginning")
-    assert api("GET", "/feeds/a_b")["pending_snapshots"] == 1
+    feed = api("GET", "/feeds/a_b")
+    assert (feed["pending_snapshots"], list(feed)) == (1, remote.sql("SHOW FEEDS").columns)
     api("DELETE", "/feeds/a_b")
     api("GET", "/feeds/a_b", 404)
 

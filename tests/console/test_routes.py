@@ -45,6 +45,11 @@ def test_a_poll_reads_only_new_runs_and_a_busy_task_hides_no_other(team, monkeyp
     assert decoded == []
 
 
+def test_a_timeline_takes_any_name(team):
+    team.sql('CREATE TASK "a/b\nc" AS SELECT 1')
+    assert team.get("timeline/%22a%2Fb%0Ac%22")["task"]["name"] == 'public."a/b\nc"'
+
+
 def test_lag(team):
     team.sql("""
         CREATE TABLE t (id INT); CREATE TABLE gone (id INT); INSERT INTO t VALUES (1);

@@ -10,6 +10,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from icewake.api.visit import Visit
 from icewake.result import Result
+from icewake_shared.names import ObjectName
 from icewake_shared.syntax.parser import parse_name
 
 _MAX_NAME_CHARACTERS = 2000
@@ -65,6 +66,10 @@ def rows_in(result: Result) -> list[Row]:
 
 def quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
+
+
+def exactly(name: ObjectName) -> str:
+    return ".".join(map(quoted, (*name.schema, name.name)))
 
 
 def spelled(text: str) -> str:

@@ -38,7 +38,7 @@ async def get_lineage(visit: Visiting, encodings: Encodings = "") -> Response:
     return await _answer(visit, encodings, lineage_of)
 
 
-@router.get("/timeline/{name:path}", response_model=Timeline)
+@router.get("/timeline/{name:sql}", response_model=Timeline)
 async def get_timeline(
     visit: Visiting,
     name: Named,

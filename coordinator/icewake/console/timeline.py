@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, Field
 
+from icewake.api.resources import exactly
 from icewake.console.listings import denial, rows_of
 from icewake_shared.model.graph import FailedGraph
 from icewake_shared.model.run import Origin, Run, RunState
@@ -88,8 +89,7 @@ def _latest_runs(tx: Transaction, task: Task) -> list[Run]:
 
 
 def _task(context: Context, tx: Transaction, task: Task) -> TaskDetail:
-    exact = ".".join('"' + part.replace('"', '""') + '"' for part in (*task.name.schema, task.name.name))
-    (row,) = rows_of(context, f"DESCRIBE TASK {exact}")
+    (row,) = rows_of(context, f"DESCRIBE TASK {exactly(task.name)}")
     return TaskDetail(
         **row | {"name": str(task.name)},
         can_be_started=task.can_be_started,

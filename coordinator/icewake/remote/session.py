@@ -81,7 +81,8 @@ class RemoteSession(Session):
         if len(pieces) == 1:
             yield self._run(script, pieces[0], values, watch)
             return
-        self._client.call("/v1/sql/check", {"sql": script, "params": values})
+        if pieces:
+            self._client.call("/v1/sql/check", {"sql": script, "params": values})
         used = 0
         for piece in pieces:
             yield self._run(script, piece, values[used : used + piece.marks], watch)

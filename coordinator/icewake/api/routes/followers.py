@@ -3,7 +3,6 @@
 import json
 from typing import Annotated, Any
 
-import pyarrow as pa
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
@@ -13,14 +12,14 @@ from icewake.api.visit import Changing, Visit, Visiting
 from icewake_shared.errors import NotFoundError
 from icewake_workers.engine.feed_functions import DEFAULT_PAGE_ROWS, MAX_PAGE_ROWS
 from icewake_workers.feed.points import plain_name
-from icewake_workers.statements.feeds import FOLLOWER_COLUMNS
-from icewake_workers.statements.sinks import COLUMNS
+from icewake_workers.statements.feeds import COLUMNS as FEED_COLUMNS
+from icewake_workers.statements.sinks import COLUMNS as SINK_COLUMNS
 
 feeds = APIRouter(prefix="/v1/feeds", tags=["Feeds"])
 sinks = APIRouter(prefix="/v1/sinks", tags=["Sinks"])
 
-_FEED = model_of("Feed", pa.schema(FOLLOWER_COLUMNS))
-_SINK = model_of("Sink", COLUMNS)
+_FEED = model_of("Feed", FEED_COLUMNS)
+_SINK = model_of("Sink", SINK_COLUMNS)
 _POINT = "beginning, now, tag:x, snapshot:id, a time or a vkey."
 _PATTERNS = ["sales.*, crm.accounts"]
 

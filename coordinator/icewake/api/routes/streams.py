@@ -16,9 +16,9 @@ from icewake.api.resources import (
     Named,
     Row,
     SqlName,
+    exactly,
     model_of,
     options,
-    quoted,
     rows_in,
     spelled,
 )
@@ -74,9 +74,7 @@ async def preview_stream(
 ) -> Response:
     """Some of the rows that are pending. The watermark stays."""
     stream = await visit.run(lambda context: context.require(Stream, parse_name(name)).name)  # and not a table
-    answer = await visit.answer(
-        f"SELECT * FROM {'.'.join(map(quoted, (*stream.schema, stream.name)))} LIMIT ?", [limit]
-    )
+    answer = await visit.answer(f"SELECT * FROM {exactly(stream)} LIMIT ?", [limit])
     return await rows_reply(visit, answer, safe_numbers)
 
 
