@@ -161,7 +161,7 @@ def test_every_registered_tenant_is_looked_at(session, home):
         acme.sql("CREATE TASK k SCHEDULE = '1 HOUR' AS SELECT 1; ALTER TASK k RESUME")
     assert "1 task(s), in 2 tenants" in found(control.check_state, home)[0][1]
     assert "public.k (tenant acme)" in found(control.check_scheduler, home)[0][1]
-    Heartbeat(state, "scheduler", 600).beat()
+    Heartbeat(state, "scheduler", 600, for_others=True).beat()
     assert found(control.check_scheduler, home, tenant="acme") == [("ok", "1 running. ")]
     assert found(data.check_tenants, home)[0][0] == "ok"
     tenants.register_of(state).put(Tenant(name="beta", isolated=True, catalogs=("nowhere",)))
