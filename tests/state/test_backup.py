@@ -72,8 +72,9 @@ def test_nothing_is_overwritten_or_hidden_unasked(state, session, home, file, em
             state(*arguments)
     with pytest.raises(icewake.ConfigError, match="would hide"):
         state("import", file, redis_url=empty_redis)
-    with pytest.raises(icewake.ConfigError, match="Cannot write"):
-        state("export", file / "below")
+    for nowhere in (file / "below", "~no-such-user/file"):
+        with pytest.raises(icewake.ConfigError, match="Cannot write"):
+            state("export", nowhere)
     with pytest.raises(icewake.ConfigError, match="has no state"):
         state("export", file, "--force", home=home / "mistyped")
     worker = Heartbeat(session._runtime.state, "worker", 600)

@@ -37,7 +37,7 @@ def _catalog(name: str) -> str:
 
 def _storage(path: str) -> str:
     """Tables may lie in stores that pipes and sinks do not reach."""
-    return path.rstrip("/") if re.match(r"(?!file:)[a-z0-9]+://[^/]", path) else _path(path)
+    return path.rstrip("/") if re.match(r"(?!file:)[a-z0-9]+://[^/]", path) and path.isprintable() else _path(path)
 
 
 def _path(path: str) -> str:
@@ -53,7 +53,7 @@ def _host(host: str) -> str:
 
 
 def _secret(secret: str) -> str:
-    if "/" in secret:
+    if "/" in secret and secret.isprintable():
         return os.path.abspath(os.path.expanduser(secret))  # a mounted secret is a link, whose target changes
     if not _VARIABLE.fullmatch(secret):
         raise ConfigError(f"'{secret[:80]}' is neither a variable, such as ACME_KEY or ACME_*, nor a path with a /.")

@@ -1,5 +1,6 @@
 """Backups of the state."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,7 +39,7 @@ def export(file: str, force: bool, skip_damaged: bool) -> None:
         sys.stdout.buffer.writelines(backup_file.lines(records))
         sys.stdout.buffer.flush()
     else:
-        backup.save(backup_file.lines(records), Path(file).expanduser(), overwrite=force)
+        backup.save(backup_file.lines(records), Path(os.path.expanduser(file)), overwrite=force)
     click.echo(f"Exported {_counted(records)}.", err=file == "-")
 
 
