@@ -1,0 +1,49 @@
+from contextlib import closing
+
+import pytest
+from icewake_shared.settings import load_settings
+from icewake_shared.state import tokens
+from icewake_workers.runtime import Runtimes
+
+import icewake
+from icewake.api.app import create_app
+from icewake.api.server import serving
+from icewake.api.service import Service
+from icewake.scheduler.fleet import Fleet
+
+PROFILE = """trial: {target: dev, outputs: {dev: {
+  type: icewake, schema: mart, threads: 4, url: "%s", token: "{{ env_var('TRIAL_TOKEN') }}"}}}"""
+
+
+@pytest.fixture
+def served(project, tmp_path, monkeypatch):
+    """A writer's session with the server that the profile names, whose home is not dbt's."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with (
+        closing(Runtimes(load_settings(home=tmp_path / "served"))) as runtimes,
+        closing(Fleet(runtimes)) as fleet,
+        closing(Service(runtimes, fleet)) as service,
+        serving(create_app(service), "127.0.0.1", [0]) as url,
+    ):
+        monkeypatch.setenv("TRIAL_TOKEN", token := tokens.issue(runtimes.state, "default", "writer"))
+        project.write("profiles.yml", PROFILE % url)
+        with icewake.connect(url, token=token) as session:
+            yield session
+
+
+def test_a_build_through_a_server(project, served, lake, monkeypatch):
+    served.sql("CREATE TABLE raw.orders (id INT PRIMARY KEY); CREATE STREAM raw.new ON TABLE raw.orders")
+    project.sources("orders", "new")
+    project.write("seeds/plans.csv", "id,plan\n1,free\n2,pro\n")
+    project.model("log", "select id from {{ source('raw', 'new') }}", materialized="incremental")
+    project.model("history", "select * from {{ source('raw', 'orders') }}", materialized="feed_snapshot")
+    project.model("joined", "select id, plan from {{ ref('log') }} join {{ ref('plans') }} using (id)")
+    for number in (1, 2):
+        served.sql("INSERT INTO raw.orders VALUES (?)", [number])
+        project.run("build")
+    assert sorted(served.sql("SELECT * FROM mart.joined")) == [(1, "free"), (2, "pro")]
+    assert sorted(served.sql("SELECT id FROM mart.history")) == [(1,), (2,)]
+    assert lake.sql("SHOW TABLES").fetchall() == []
+
+    monkeypatch.setenv("TRIAL_TOKEN", "wrong")
+    assert "token" in str(project.invoke("build").exception)
