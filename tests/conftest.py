@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -11,6 +12,8 @@ from tests.support.webhook import Hook
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+# A shell starts its background jobs with Ctrl-C ignored, and several tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -17,6 +17,13 @@ groups:
         annotations:
           summary: A coordinator cannot reach the state store.
 
+      - alert: IcewakeStateStoreFilling
+        expr: max by (namespace) (icewake_state_store_used_ratio) > 0.75
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis uses over three quarters of its memory limit.
+
       - alert: IcewakeNoScheduler
         expr: min by (namespace) (icewake_schedulers) == 0 or absent(icewake_schedulers)
         for: 2m
@@ -26,12 +33,12 @@ groups:
 
       - alert: IcewakeSchedulerStalled
         expr: |
-          sum by (namespace) (rate(icewake_scheduler_pass_seconds_count[5m])) == 0
-            and max by (namespace) (icewake_schedulers) > 0
+          sum by (namespace, tenant) (rate(icewake_scheduler_reviews_total[5m])) == 0
+            and max by (namespace, tenant) (icewake_schedulers) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: A scheduler is alive, and has made no pass for 5 minutes.
+          summary: "A scheduler is alive, and has made no pass for tenant {{ $labels.tenant }} in 5 minutes."
 
       - alert: IcewakeSchedulerFaults
         expr: sum by (namespace) (rate(icewake_scheduler_faults_total[5m])) > 0

@@ -32,6 +32,17 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "A coordinator cannot reach the state store."}
 
+  - interval: 1m
+    input_series:
+      - {series: 'icewake_state_store_used_ratio', values: 0.7x9 0.8x10}
+    alert_rule_test:
+      - {alertname: IcewakeStateStoreFilling, eval_time: 12m, exp_alerts: []}
+      - alertname: IcewakeStateStoreFilling
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Redis uses over three quarters of its memory limit."}
+
   # An API process reports that none is alive.
   - interval: 1m
     input_series:
@@ -61,8 +72,10 @@ tests:
   # A standby makes no pass, and that is as it should be.
   - interval: 1m
     input_series:
-      - {series: 'icewake_scheduler_pass_seconds_count{instance="leader"}', values: 0+240x10 2400x10}
-      - {series: 'icewake_scheduler_pass_seconds_count{instance="standby"}', values: 0x21}
+      - {series: 'icewake_scheduler_reviews_total{instance="leader", tenant="a"}', values: 0+8x10 80x10}
+      - {series: 'icewake_scheduler_reviews_total{instance="leader", tenant="b"}', values: 0+8x21}
+      - {series: 'icewake_scheduler_reviews_total{instance="standby", tenant="b"}', values: 0x21}
+      - {series: 'icewake_schedulers{tenant="b"}', values: 2x21}
       - {series: 'icewake_schedulers{tenant="a"}', values: 2x21}
     alert_rule_test:
       - {alertname: IcewakeSchedulerStalled, eval_time: 10m, exp_alerts: []}
@@ -70,8 +83,8 @@ tests:
       - alertname: IcewakeSchedulerStalled
         eval_time: 19m
         exp_alerts:
-          - exp_labels: {severity: critical}
-            exp_annotations: {summary: "A scheduler is alive, and has made no pass for 5 minutes."}
+          - exp_labels: {severity: critical, tenant: a}
+            exp_annotations: {summary: "A scheduler is alive, and has made no pass for tenant a in 5 minutes."}
 
   # A fault that passes does not count.
   - interval: 1m

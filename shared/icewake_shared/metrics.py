@@ -6,6 +6,7 @@ What is true of a tenant, whichever process did the work, is surveyed by a coord
 from prometheus_client import Counter, Histogram
 
 SCHEDULER_PASS_SECONDS = Histogram("icewake_scheduler_pass_seconds", "Time taken by one scheduler pass")
+SCHEDULER_REVIEWS = Counter("icewake_scheduler_reviews", "Times all of a tenant's work was looked over", ["tenant"])
 SCHEDULER_FAULTS = Counter("icewake_scheduler_faults", "Times a damaged or faulty record was passed over")
 GRAPHS_STARTED = Counter("icewake_graphs_started", "Scheduled runs of a task graph that were started")
 RUNS_SKIPPED = Counter("icewake_runs_skipped", "Runs that a closed gate stopped")
@@ -24,7 +25,7 @@ QUOTA_REFUSALS = Counter("icewake_quota_refusals", "Requests and statements that
 
 def start_at_zero(tenant: str) -> None:
     """Prometheus sees no increase in a series that first appears at 1."""
-    for counter in (RUNS_TAKEN, DELTA_ROWS, DELTA_BYTES, SINK_CHANGES):
+    for counter in (SCHEDULER_REVIEWS, RUNS_TAKEN, DELTA_ROWS, DELTA_BYTES, SINK_CHANGES):
         counter.labels(tenant)
     for counter, values in (
         (CONFLICTS, ("table", "stream")),

@@ -3,14 +3,16 @@
 import threading
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
+from prometheus_client import REGISTRY
 
 import icewake
 from icewake.scheduler import coordinator, slots
 from icewake.scheduler.starter import Starter
 from icewake_shared.model.task import Task
-from icewake_shared.model.tenant import Tenant
+from icewake_shared.model.tenant import Quotas, Tenant
 from icewake_shared.state import leases
 from icewake_shared.state.records import Seal, Transaction
 from icewake_shared.state.store import Change
@@ -70,6 +72,8 @@ def test_a_tenant_that_is_damaged_faulty_or_stuck_stops_no_other(site, monkeypat
         fleet = site.serve()
         well.sql("CREATE TASK k SCHEDULE = '1 SECOND' AS SHOW VIEWS; ALTER TASK k RESUME")
         wait_for(lambda: runs_in(well, "SUCCEEDED"))
+        reviews = partial(REGISTRY.get_sample_value, "icewake_scheduler_reviews_total")
+        assert [name for name in ("stuck", "faulty", "well") if reviews({"tenant": name})] == ["well"]
     finally:
         release.set()
     assert fleet.is_alive
@@ -149,3 +153,13 @@ def test_a_flood_of_due_tasks_is_not_read_whole_for_each_few_that_start(site, mo
     with closing(a.tasks._shift()) as shift:
         shift.starter.run_once(time.time() + 3600, 2)
     assert (shift.starter.is_behind, read & set(state_of(a).keys(Task))) == (True, {f"public/k{n}" for n in range(3)})
+
+
+def test_history_past_a_tenants_quota_goes_oldest_first(site):
+    site.register.put(Tenant(name="a", isolated=True, quotas=Quotas(history=2)))
+    a, b = site.session("a"), site.add("b")
+    for session in (a, b):
+        session.sql("".join(f"CREATE TASK k{n} AS SHOW VIEWS; EXECUTE TASK k{n};" for n in range(4)))
+        session.tasks.tick()
+    assert a.sql("SELECT name FROM task_runs ORDER BY 1").fetchall() == [("k2",), ("k3",)]
+    assert b.sql("SELECT count(*) FROM task_runs").fetchall() == [(4,)]

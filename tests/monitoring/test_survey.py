@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pytest
+import redis
 from prometheus_client import REGISTRY, CollectorRegistry, generate_latest
 from pyiceberg.catalog.sql import SqlCatalog
 
 import icewake
+from icewake.cli.processes import local_redis
 from icewake.monitoring.census import Census
 from icewake.monitoring.lag import Lag
 from icewake.monitoring.pace import Pace
@@ -49,10 +51,11 @@ def counting(name, **labels):
 
 
 @contextmanager
-def coordinator(home):
+def coordinator(home, **settings):
     """Gives a function that reads a gauge, as a scrape would."""
     registry = CollectorRegistry()
-    with closing(Runtimes(load_settings(home=home, lease_seconds=0.3))) as runtimes, surveying(runtimes, registry):
+    settings = load_settings(home=home, lease_seconds=0.3, **settings)
+    with closing(Runtimes(settings)) as runtimes, surveying(runtimes, registry):
 
         def gauge(name, **labels):
             return registry.get_sample_value(f"icewake_{name}", labels)
@@ -200,6 +203,18 @@ def test_an_outage_of_the_store_shows_and_passes(home, monkeypatch):
             patch.setattr(gauge.runtimes.state.store, "read", down)
             wait_for(lambda: gauge("state_store_up") == 0)
         wait_for(lambda: gauge("state_store_up") == 1)
+
+
+def test_a_redis_that_fills_shows_before_it_is_full_and_after(home, tmp_path):
+    with local_redis(tmp_path / "redis") as (_, url), coordinator(home, redis_url=url) as gauge:
+        wait_for(lambda: gauge("workers", tenant="default") == 0)
+        assert gauge("state_store_used_ratio") == 0
+        with redis.Redis.from_url(url) as client:
+            client.set("ballast", bytes(80 * 10**6))
+            client.config_set("maxmemory", 100 * 10**6)
+            wait_for(lambda: 0.8 < gauge("state_store_used_ratio") < 0.9)
+            client.config_set("maxmemory", 50 * 10**6)
+            wait_for(lambda: gauge("state_store_used_ratio") > 1 and gauge("state_store_up") == 0)
 
 
 def test_threads_rest_so_that_together_they_keep_to_their_share():

@@ -20,6 +20,7 @@ from icewake_shared import logs, metrics
 from icewake_shared.errors import IcewakeError
 from icewake_shared.model.record import new_id
 from icewake_shared.model.survey import Survey
+from icewake_shared.state import redis_facts
 from icewake_shared.state.leases import in_background
 from icewake_shared.state.records import State, Transaction
 from icewake_workers.runtime import Runtimes
@@ -77,10 +78,12 @@ class Surveyor:
         self._posts: dict[str, _Post] = {}
         self._has_posts = threading.Event()
         self._store_is_up = True
+        self._fullness = 0.0
         self._faults: dict[tuple[str, str], str] = {}  # by tenant and job, so that one which lasts is logged once
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("icewake_state_store_up", "Whether the state store works", int(self._store_is_up))
+        yield GaugeMetricFamily("icewake_state_store_used_ratio", "Of Redis's memory limit", self._fullness)
         readings = [(name, it) for name, post in self._posts.copy().items() for it in post.readings()]
         yield from families(readings)
         failing = sum(it.value for _, it in readings if (it.figure, it.labels) == (SINKS, ("failing",)))
@@ -90,6 +93,8 @@ class Surveyor:
         pace = Pace(LAG_SHARE, stop)
         while not stop.is_set():
             try:
+                if url := self._runtimes.settings.redis_url:
+                    self._fullness = redis_facts.fullness(url)
                 self._renew_posts()
                 self._store_is_up = True
             except IcewakeError as error:

@@ -89,6 +89,7 @@ class Rounds:
             self._sleepers.lookout.run_once()
             self._looks.tend()
             self._errands.tend()
+        metrics.SCHEDULER_REVIEWS.labels(self._state.tenant).inc(is_review)
         return self._rest()
 
     def close(self) -> None:

@@ -45,7 +45,7 @@ class Shift:
         self.rescuer = Rescuer(runtime, errands, self._faults)
         self.starter = Starter(runtime.state, self._gates, self._faults, self.touched, sleepers)
         self.dispatcher = Dispatcher(runtime, doorbell, self._gates, self._faults, self.touched)
-        self.janitor = Janitor(runtime.state, runtime.settings.history_seconds)
+        self.janitor = Janitor(runtime.state, runtime.settings.history_seconds, runtime.tenant.quotas.history)
         self._pause = _SHORTEST_PAUSE_SECONDS
 
     def make_pass(self, now: float, grace: float) -> None:

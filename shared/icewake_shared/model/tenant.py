@@ -17,6 +17,7 @@ class Quotas(Frozen):
     runs: int | None = None  # executing at one time
     memory: int | None = None  # bytes for one statement
     objects: int | None = None
+    history: int | None = None  # ended runs that are kept
     requests: int | None = None  # a second, to one API process
 
 

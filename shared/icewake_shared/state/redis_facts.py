@@ -28,6 +28,14 @@ class InspectedRedis(RedisStore):
         return {name: str(value) for name, value in found.items()}
 
 
+def fullness(url: str) -> float:
+    """The share of its memory limit that it uses. 0 if it has none, or does not tell."""
+    with closing(InspectedRedis(url, marker_prefix="")) as redis:
+        facts = redis.facts()
+    limit = int(facts.get("maxmemory", 0))
+    return int(facts.get("used_memory", 0)) / limit if limit else 0
+
+
 def warn_if_unsafe(settings: Settings) -> None:
     """For the start of a service. A Redis that cannot be reached is left for the first real call to report."""
     with suppress(IcewakeError):
