@@ -123,6 +123,40 @@ wait_for(lambda: not any("ray_listen" in it.name for it in threading.enumerate()
     assert "done locally" in done.stderr
 
 
+def test_a_head_that_restarts_at_the_same_address_between_statements_or_in_one(home, session):
+    session.sql("CREATE TABLE t (id INT); CREATE STREAM s ON TABLE t; INSERT INTO t VALUES (1), (2)")
+    script = f"""
+import icewake, psutil
+from icewake_workers.delta.on_ray import driver
+from icewake_workers.delta.on_ray.local import LocalRay
+from tests.interop.peers.proxy import Proxy
+ray, references = LocalRay(cpus=1), driver.Cluster.references
+def port():
+    return int(ray.address.rpartition(":")[2])
+def restart():
+    global ray
+    for process in psutil.Process(ray.process.pid).children(recursive=True):
+        process.kill()
+    ray.stop()
+    ray = LocalRay(cpus=1, token=ray.token)
+    proxy.upstream_port = port()
+def count():
+    result = session.sql("SELECT count(*) FROM s")
+    print(result.fetchall()[0][0], result.stats["executor"])
+with Proxy(port(), recording=False) as proxy:
+    settings = dict(ray_address=f"127.0.0.1:{{proxy.port}}", ray_token=ray.token, ray_min_bytes=0)
+    with icewake.connect({str(home)!r}, **settings) as session:
+        count()
+        restart()
+        count()
+        driver.Cluster.references = lambda *arguments: restart() or references(*arguments)
+        count()
+ray.stop()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=240, cwd=ROOT)
+    assert (done.returncode, done.stdout.splitlines()) == (0, ["2 ray", "2 ray", "2 local"]), done.stderr
+
+
 def test_a_time_limit_stops_the_work_on_ray(home, tmp_path):
     """The unit stands in for a long one, and holds a lock for as long as it runs on its Ray worker."""
     script = f"""

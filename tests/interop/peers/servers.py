@@ -99,7 +99,8 @@ def postgresql(folder):
             ids = [f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}"]
             as_user = ["setpriv", *ids, "--clear-groups", "--pdeathsig=TERM"]
         options = ["-U", server.user, f"--pwfile={password}", "--auth=scram-sha-256", "--no-sync", "--no-locale"]
-        subprocess.run([*as_user, programs / "initdb", "-D", data, "-E", "UTF8", *options], check=True, cwd=own)
+        command = [*as_user, programs / "initdb", "-D", data, "-E", "UTF8", *options]
+        subprocess.run(command, check=True, cwd=own, stdout=subprocess.DEVNULL)
         command = [*as_user, programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", server.port, "-k", "", "-F"]
         log = folder / "postgres.log"
         with running("PostgreSQL server", command, log, lambda: psycopg2.connect(postgres_uri(server)).close()):

@@ -7,7 +7,9 @@ import socket
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
+from typing import Any
 from urllib.parse import urlsplit
 
 from icewake_shared.errors import redact
@@ -15,6 +17,7 @@ from icewake_workers.delta.on_ray import RayUnavailableError, local
 
 PROBE_SECONDS = 2
 _ATTACH_SECONDS = 30
+_ANSWER_SECONDS = 10
 _REST_SECONDS = 30  # after a failed attach, so that each statement does not wait anew
 
 
@@ -43,6 +46,24 @@ def probe(address: str) -> None:
         raise RayUnavailableError(f"no connection: {error.strerror or error}") from None
 
 
+def live_cores() -> int:
+    """It raises if the head has restarted since this process attached, or its own node has died.
+
+    Work would then wait for ever, and `ray.cluster_resources()` would end the process.
+    """
+    import ray
+
+    worker: Any = ray._private.worker.global_worker
+    try:
+        nodes = worker.gcs_client.get_all_node_info(timeout=_ANSWER_SECONDS)
+    except ray.exceptions.RayError as error:
+        raise RayUnavailableError(redact(str(error)).strip().partition("\n")[0]) from None
+    cores = {key: node.resources_total.get("CPU", 0) for key, node in nodes.items() if node.state == node.ALIVE}
+    if worker.current_node_id not in cores:
+        raise RayUnavailableError("the node on this machine has died")
+    return int(sum(cores.values()))
+
+
 class _Attachment:
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -50,7 +71,8 @@ class _Attachment:
         self._attaching: Future[None] | None = None
         self._failure: tuple[float, str] = (0, "")
 
-    def ensure(self, address: str, token: str | None) -> str:
+    def ensure(self, address: str, token: str | None) -> tuple[str, int]:
+        """The head's address, and the cluster's cores."""
         with self._lock:
             if address == "local":
                 address, token = _own_ray().address, _own_ray().token
@@ -59,10 +81,13 @@ class _Attachment:
             except RayUnavailableError:
                 self.forget(address)
                 raise
-            if address != self._address:
-                self._attach(address, token)
-                self._address = address
-            return address
+            if address == self._address:
+                with suppress(RayUnavailableError):
+                    return address, live_cores()
+            self._address = None
+            self._attach(address, token)
+            self._address = address
+            return address, live_cores()
 
     def forget(self, address: str) -> None:
         """A head that has restarted must be attached to anew."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 from icewake_shared.errors import IcewakeError, redact
 from icewake_workers.delta.halt import Halt
 from icewake_workers.delta.on_ray import RayUnavailableError, local
-from icewake_workers.delta.on_ray.attach import PROBE_SECONDS, attachment, probe
+from icewake_workers.delta.on_ray.attach import PROBE_SECONDS, attachment, live_cores, probe
 from icewake_workers.delta.units import Job, Unit
 from icewake_workers.lake.files import ReadStats
 
@@ -68,12 +68,12 @@ def as_task(function: Callable[..., Any]) -> Any:
 @contextmanager
 def attached(address: str, token: str | None, halt: Halt) -> Iterator["Cluster"]:
     """Whatever goes wrong with Ray inside becomes a RayUnavailableError."""
-    address = attachment.ensure(address, token)
+    address, cores = attachment.ensure(address, token)
     import ray
 
     cluster = None
     try:
-        cluster = Cluster(address, halt)
+        cluster = Cluster(address, cores, halt)
         yield cluster
     except (RayUnavailableError, ray.exceptions.RayError, ray.exceptions.RpcError) as error:
         cluster = None
@@ -86,25 +86,35 @@ def attached(address: str, token: str | None, halt: Halt) -> Iterator["Cluster"]
 
 
 class Cluster:
-    def __init__(self, address: str, halt: Halt) -> None:
+    def __init__(self, address: str, cores: int, halt: Halt) -> None:
         import ray
 
         self._ray, self._address, self._halt = ray, address, halt
         self.running: deque[Any] = deque()
-        self.cores = int(ray.cluster_resources().get("CPU", 0))
+        self.cores = cores
         self.width = 2 * self.cores
         if not self.cores:
             raise RayUnavailableError("the cluster has no CPUs")
 
+    def _look_round(self) -> None:
+        probe(self._address)
+        live_cores()
+        self._halt.check()
+
     def _wait(self) -> None:
         while not self._ray.wait([self.running[0]], timeout=PROBE_SECONDS, fetch_local=False)[0]:
-            probe(self._address)
-            self._halt.check()
+            self._look_round()
         self._halt.check()
+
+    def _fetch(self, reference: Any) -> Any:
+        while True:
+            with suppress(self._ray.exceptions.GetTimeoutError):
+                return self._ray.get(reference, timeout=PROBE_SECONDS)
+            self._look_round()
 
     def get(self, reference: Any) -> Any:
         probe(self._address)
-        if isinstance(item := self._ray.get(reference), IcewakeError):
+        if isinstance(item := self._fetch(reference), IcewakeError):
             raise item
         # A copy: Ray may end a process that still holds one of its objects when their node goes down.
         if isinstance(item, pa.Buffer):
@@ -144,7 +154,7 @@ class Cluster:
         waiting = zip(jobs, inputs or itertools.repeat(()), strict=False)
 
         def finish() -> tuple[T | IcewakeError, ReadStats]:
-            result, stats, created = self._ray.get(self.running.popleft())
+            result, stats, created = self._fetch(self.running.popleft())
             for path in created:
                 on_create(path)
             return result, stats
@@ -168,6 +178,6 @@ class Cluster:
             ended = self._ray.wait(tasks, num_returns=len(tasks), timeout=_WIND_DOWN_SECONDS)[0] if tasks else []
             self.running = deque([*ended, *(task for task in tasks if task not in ended)])
             for _ in ended:
-                with suppress(self._ray.exceptions.RayError):
+                with suppress(self._ray.exceptions.RayError, RayUnavailableError):
                     finish()
             raise
