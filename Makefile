@@ -4,7 +4,7 @@ DBT := .tools/dbt
 # Programs that scripts/ had to install for the tests.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint interop dbt deploy chaos load bench lock clean
+.PHONY: demo test lint tools interop dbt deploy chaos load bench lock clean
 
 demo: .venv/.runtime
 	$(BIN)/icewake demo
@@ -18,6 +18,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+tools: .venv/.dev
+	for script in scripts/ensure-*; do $$script || exit; done
 
 interop: .venv/.dev
 	scripts/ensure-redis

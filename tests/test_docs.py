@@ -42,3 +42,16 @@ def test_every_setting_and_error_is_documented():
         for error in errors
         if f"| `{error.__name__}` | `{error.code}` |" not in (ROOT / "docs/python.md").read_text()
     ] == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    def leads_somewhere(file, anchor):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        if not (anchor and target.exists()):
+            return target.exists()
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+        return anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+    links = re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", (ROOT / page).read_text())
+    assert [link for link in links if not leads_somewhere(*link)] == []
