@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import ClassVar, TypeVar
 
+from cachetools.func import ttl_cache
+
 from icewake_shared.errors import ConfigError, ConflictError, IcewakeError, StateError
 from icewake_shared.model.record import NamedRecord, Record
 from icewake_shared.state import editions
@@ -190,7 +192,7 @@ def _decode(cls: type[Record], key: str, text: str) -> Record:
     return _decode_once(cls, key, text) if is_kept else cls.decode(key, text)
 
 
-@lru_cache(maxsize=10_000)
+@ttl_cache(maxsize=10_000, ttl=60)  # or a busy process would fill it with versions that are gone
 def _decode_once(cls: type[Record], key: str, text: str) -> Record:
     return cls.decode(key, text)
 

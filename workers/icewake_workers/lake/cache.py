@@ -1,17 +1,22 @@
 """A cache for what is decoded from files that never change."""
 
+import math
 import threading
+import time
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
-from cachetools import LRUCache
+from cachetools import TLRUCache
 
 T = TypeVar("T")
 
 
 class SizedCache:
-    def __init__(self, capacity: int) -> None:
-        self._items: LRUCache[Hashable, tuple[Any, int]] = LRUCache(capacity, getsizeof=lambda item: item[1])
+    def __init__(self, capacity: int, idle_seconds: Callable[[int], float] = lambda size: math.inf) -> None:
+        """An item goes when room is needed, or once it has not been used for `idle_seconds` of its size."""
+        self._items: TLRUCache[Hashable, tuple[Any, int]] = TLRUCache(
+            capacity, lambda _, item, now: now + idle_seconds(item[1]), time.monotonic, lambda item: item[1]
+        )
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, load: Callable[[], T], size_of: Callable[[T], int]) -> T:
@@ -20,9 +25,9 @@ class SizedCache:
         if item is None:
             value = load()  # outside the lock: two threads may load one file, but none waits for another's
             item = value, size_of(value) + 1
-            with self._lock:
-                if item[1] <= self._items.maxsize:
-                    self._items[key] = item
+        with self._lock:
+            if item[1] <= self._items.maxsize:
+                self._items[key] = item
         return cast(T, item[0])
 
     def clear(self) -> None:

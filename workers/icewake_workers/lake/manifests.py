@@ -1,4 +1,4 @@
-"""Reading manifest lists and manifests. They never change, so each is decoded once per process."""
+"""Reading manifest lists and manifests. They never change, so a process keeps those that it uses."""
 
 import io
 import math
@@ -23,6 +23,7 @@ from icewake_workers.lake.storage import Storage
 
 POSITION_DELETE_PATH_ID = 2147483546
 _CACHED_ENTRIES = 200_000
+_IDLE_SECONDS = 120
 
 # pyiceberg has no accessors for what format v3 added, so those fields are read by position.
 _V3_FILE_FIELDS = {field.name: index for index, field in enumerate(iceberg.DATA_FILE_TYPE[3].fields)}
@@ -101,7 +102,8 @@ class ManifestList:
     header: dict[str, str]
 
 
-_cache = SizedCache(_CACHED_ENTRIES)
+# Each commit leaves some that nobody reads again. The larger cost more to decode anew, and so wait longer.
+_cache = SizedCache(_CACHED_ENTRIES, lambda entries: _IDLE_SECONDS + entries)
 
 
 def read_list(storage: Storage, path: str) -> ManifestList:
