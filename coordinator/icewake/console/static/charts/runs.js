@@ -46,7 +46,7 @@ export function History({ runs, chosen, onChoose }) {
 
 export function Gantt({ runs, current }) {
   const start = Math.min(...runs.map((run) => run.created_at));
-  const span = Math.max(...runs.map((run) => (run.completed_at ?? now()) - start), 0.001);
+  const span = Math.max(...runs.map((run) => (run.completed_at ?? now()) - start), 0.01);
   const bar = (kind, from, to) =>
     html`<i class=${kind} style=${{ left: `${((from - start) / span) * 100}%`, width: `${((to - from) / span) * 100}%` }} />`;
 
