@@ -310,7 +310,12 @@ def test_the_driver_reads_no_data_file_and_gets_only_metadata(session, home, mon
         import ray
 
         get, received = ray.get, []
-        patch.setattr(ray, "get", lambda it: received.append(len(pickle.dumps(value := get(it)))) or value)
+
+        def measured(reference, **options):
+            received.append(len(pickle.dumps(value := get(reference, **options))))
+            return value
+
+        patch.setattr(ray, "get", measured)
         patch.setattr(FileSource, "open", lambda *_: pytest.fail("The driver has opened a file."))
         counted = delta_rows()
         results = [on_ray.sql(statement) for statement in statements]
