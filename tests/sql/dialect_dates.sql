@@ -87,6 +87,19 @@ SELECT try_to_date('2024-02-30'), try_to_date(s, 'DD/MM/YYYY'), try_to_timestamp
   try_cast('01/02/03' AS date), try_to_time('25:00'), try_to_date('epoch'), try_to_date(''), try_to_timestamp(s)
   FROM t;
 --> NULL | NULL | NULL | NULL | NULL | NULL | NULL | 2024-02-29 10:00:00
+SELECT try_to_time('24:00:00'), '23:59:59'::time;
+--> NULL | 23:59:59
+SELECT '24:00:00'::time;
+--! data: '24:00:00' is not recognized as a time
+CREATE TABLE moments (d DATE, tm TIME, ts TIMESTAMP, days ARRAY(DATE));
+INSERT INTO moments (tm) VALUES ('24:00:00');
+--! data: a time must be before 24:00:00
+INSERT INTO moments (d) VALUES ('infinity');
+--! data: column d (DATE) of public.moments: it is infinite
+INSERT INTO moments (ts) SELECT '-infinity';
+--! data: it is infinite
+INSERT INTO moments (days) SELECT ['2024-01-01', 'infinity'];
+--! data: it is infinite
 SELECT to_date('x' || s) FROM t;
 --! data: 'x2024-02-29 10:00:00' is not recognized as a date
 SELECT to_date(s, 'DD/MM/YYYY') FROM t;

@@ -12,9 +12,10 @@ from pyiceberg.types import IcebergType, NestedField
 from icewake_shared.errors import DataError
 from icewake_shared.names import TableName, display
 from icewake_workers.engine import types
+from icewake_workers.engine.dialect.units import MICROSECONDS
 from icewake_workers.engine.failures import reason_of
 from icewake_workers.engine.sandbox import Sandbox
-from icewake_workers.lake.arrow import arrow_schema, arrow_type, constant, rebuild, to_mask, unnest
+from icewake_workers.lake.arrow import arrow_schema, arrow_type, as_integers, constant, rebuild, to_mask, unnest
 
 
 class MisfitError(DataError):
@@ -115,7 +116,18 @@ def _canonical(array: pa.Array, target: pa.DataType) -> pa.Array:
     if target == pa.uuid():
         raw = [None if text is None else bytes.fromhex(text.replace("-", "")) for text in array.to_pylist()]
         return pa.ExtensionArray.from_storage(target, pa.array(raw, target.storage_type))
+    if pa.types.is_temporal(target):
+        _check_on_the_calendar(array)
     return array.cast(target)
+
+
+def _check_on_the_calendar(moments: pa.Array) -> None:
+    """DuckDB reads '24:00:00' and 'infinity' as values that Iceberg's types do not have."""
+    furthest = pc.max(pc.abs(as_integers(moments))).as_py() or 0
+    if pa.types.is_time(moments.type) and furthest >= MICROSECONDS["day"]:
+        raise _Reason("a time must be before 24:00:00")
+    if furthest == 2 ** (moments.type.bit_width - 1) - 1:
+        raise _Reason("it is infinite")
 
 
 def _check_required(array: pa.Array, field: NestedField, path: str) -> None:

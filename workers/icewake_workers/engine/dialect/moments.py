@@ -10,7 +10,7 @@ from icewake_workers.engine.dialect.kinds import Kind
 from icewake_workers.engine.dialect.macros import Macro
 from icewake_workers.engine.dialect.nodes import bare, call, cast
 
-_DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d(\.\d{1,9})?"
+_DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,9})?"
 _PLAIN = {
     Kind.DATE: re.compile(_DAY),
     Kind.TIME: re.compile(_CLOCK),
@@ -73,7 +73,7 @@ _INSTANT = Macro("instant(x, clock)", f"(clock - {_OFFSET_OF}(x))::TIMESTAMPTZ")
 _TIME = Macro(
     "time(x)",
     f"""coalesce(try_strptime(x, ['%I:%M:%S %p', '%I:%M %p', '%I:%M:%S.%f %p'])::TIME,
-                 TRY_CAST({_NO_OFFSET}(x) AS TIME), {_TIMESTAMP}(x)::TIME)""",
+                 nullif(TRY_CAST({_NO_OFFSET}(x) AS TIME), TIME '24:00:00'), {_TIMESTAMP}(x)::TIME)""",
 )
 _DEFAULT_TEXT = Macro("timestamp_text(x)", "regexp_replace(strftime(x, '%Y-%m-%d %H:%M:%S.%f'), '000$', '')")
 _FRACTION = Macro("fraction(x, digits)", "left(strftime(x, '%f000'), digits)")
