@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from icewake_shared.errors import StorageError
 from icewake_shared.names import TableName
-from icewake_workers.lake.catalogs import HOME_CATALOG
+from icewake_workers.lake.connections import HOME_CATALOG
 
 T = TypeVar("T")
 

@@ -1,9 +1,9 @@
 """Grammar of COPY INTO and of the statements on pipes."""
 
 import codecs
+import dataclasses
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, cast, get_args
 
 from icewake_shared.errors import SqlError
@@ -94,7 +94,7 @@ def copy_into(cursor: Cursor) -> st.Copy:
 
 
 def _column(cursor: Cursor) -> Ident:
-    return replace(cursor.ident(), offset=None)  # a pipe outlives its script
+    return dataclasses.replace(cursor.ident(), offset=None)  # a pipe outlives its script
 
 
 def _included(cursor: Cursor) -> tuple[Ident, FileFact]:

@@ -24,11 +24,9 @@ from icewake_shared.errors import (
 from icewake_shared.names import Ident, Name, TableName, display
 from icewake_shared.settings import Settings
 from icewake_workers.lake import private
-from icewake_workers.lake.catalog_faults import is_passing, once, patiently, translate
+from icewake_workers.lake.catalog_faults import once, patiently
 from icewake_workers.lake.connections import HOME_CATALOG, is_sql, open_home_catalog, open_named_catalog
 from icewake_workers.lake.table import LakeTable
-
-__all__ = ["HOME_CATALOG", "Catalogs", "check_new_name", "is_passing", "translate"]
 
 T = TypeVar("T")
 

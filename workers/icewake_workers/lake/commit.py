@@ -13,7 +13,7 @@ from pyiceberg.table.refs import SnapshotRefType
 from pyiceberg.table.snapshots import Snapshot
 
 from icewake_shared.errors import ConflictError, IcewakeError, OutcomeUnknownError
-from icewake_workers.lake.catalogs import translate
+from icewake_workers.lake.catalog_faults import translate
 from icewake_workers.lake.snapshots import SnapshotBuilder, TableChange
 from icewake_workers.lake.table import LakeTable
 

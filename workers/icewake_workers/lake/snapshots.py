@@ -160,9 +160,8 @@ class SnapshotBuilder:
                     writer.add_entry(entry)
             listed = writer.to_manifest_file()
             if any(isinstance(part.field_type, UUIDType) for part in spec.partition_type(schema).fields):
-                listed[_PARTITION_SUMMARIES] = (
-                    None  # Java and pyiceberg order UUIDs differently, so no bounds suit both
-                )
+                # Java and pyiceberg order UUIDs differently, so no bounds suit both.
+                listed[_PARTITION_SUMMARIES] = None
             return listed
 
         return table.storage.retrying(path, write, "write")

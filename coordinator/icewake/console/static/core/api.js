@@ -1,7 +1,7 @@
 // Requests. Paths are relative, so that the console also works behind a proxy's prefix.
 import { session, signOut } from "./session.js";
 
-export class Fault extends Error {
+class Fault extends Error {
   constructor({ code, message, line = null, column = null }) {
     super(message);
     Object.assign(this, { code, line, column });

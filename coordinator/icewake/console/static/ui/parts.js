@@ -100,11 +100,11 @@ export const Facts = ({ facts }) => html`
   </dl>
 `;
 
-export const Search = ({ label, value = "", onInput = (q) => adjust({ q }), ...rest }) => html`
+export const Search = ({ label, value = "", ...rest }) => html`
   <label class="search">
     <${Icon} name="search" />
     <input type="search" aria-label=${label} placeholder=${label} value=${value}
-      onInput=${(event) => onInput(event.target.value)} ...${rest} />
+      onInput=${(event) => adjust({ q: event.target.value })} ...${rest} />
     <kbd>/</kbd>
   </label>
 `;
