@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import get_app
-from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.buffer import Buffer, CompletionState
 from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_focus
@@ -125,5 +125,11 @@ class Editor:
         """Tab picks the first offer, but not while better ones may be on their way."""
         event = CompleteEvent(text_inserted=not asked, completion_requested=asked)
         next(self._completer.get_completions(buffer.document, event), None)  # sends for what is missing
-        buffer.complete_state = None
-        buffer.start_completion(select_first=asked and not self._names.on_their_way, complete_event=event)
+        picks = asked and not self._names.on_their_way
+        # Not by `start_completion`, which works later and drops a second request: a Tab just after an arrival.
+        offers = list(self._completer.get_completions(buffer.document, event))
+        adds_nothing = len(offers) == 1 and buffer.document.text_before_cursor.endswith(offers[0].text)
+        buffer.complete_state = CompletionState(buffer.document, offers) if offers and not adds_nothing else None
+        if picks and buffer.complete_state:
+            buffer.go_to_completion(0)
+        buffer.on_completions_changed.fire()
