@@ -30,6 +30,10 @@ interop: .venv/.dev
 	scripts/ensure-browser
 	$(BIN)/pytest $(addprefix tests/interop/,spark peers monitoring console) $(ARGS)
 
+# One of those folders, once `make tools` has run.
+interop-%: .venv/.dev
+	$(BIN)/pytest tests/interop/$* $(ARGS)
+
 deploy: .venv/.dev
 	scripts/ensure-redis
 	scripts/ensure-peers
