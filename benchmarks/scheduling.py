@@ -128,7 +128,7 @@ def trigger_delay(commits: int = 30, idle_tasks: int = 0) -> TriggerDelay:
             raise TimeoutError("The triggered task did not run.")
 
         command = [sys.executable, "-m", "icewake", "--home", home, "serve", "--port", "0"]
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
             try:
                 pairs = [(bare(), served()) for _ in range(commits + 1)][1:]  # the first pays for imports
             finally:
