@@ -21,7 +21,7 @@ from icewake_workers.delta.on_ray.stages import Stages, buckets_for, size_of
 from icewake_workers.delta.parts import Part
 from icewake_workers.delta.stats import WorkStats
 from icewake_workers.delta.threads import map_on_threads, run_on_threads
-from icewake_workers.delta.units import Job, Unit
+from icewake_workers.delta.units import FileUnit, Job, Unit
 from icewake_workers.lake.files import ReadStats
 from icewake_workers.lake.spool import Spool
 
@@ -60,11 +60,12 @@ class Executor:
         # Arrow heeds the affinity mask, and OMP_NUM_THREADS, by which a container tells of its limit.
         self.threads: int = max(1, min(pa.cpu_count(), self.memory // _MEMORY_PER_THREAD))
 
-    def run_locally(self, units: Sequence[Unit]) -> Iterator[pa.RecordBatch]:
+    def run_locally(self, units: Sequence[FileUnit]) -> Iterator[pa.RecordBatch]:
         self.stats.units += len(units)
         if len(units) == 1:
             return self.halt.checked(self._run_alone(units[0]))
-        return self.halt.checked(run_on_threads(units, self.stats.finish_unit, self.threads + 1, self.memory // 8))
+        width = self.threads + any(unit.is_remote for unit in units)  # one more, to wait for the network
+        return self.halt.checked(run_on_threads(units, self.stats.finish_unit, width, self.memory // 8))
 
     @property
     def has_ray(self) -> bool:
@@ -73,7 +74,7 @@ class Executor:
     def would_use_ray(self, size: int) -> bool:
         return self.has_ray and size >= self._settings.ray_min_bytes
 
-    def run(self, units: Sequence[Unit], size: int) -> Iterator[pa.RecordBatch]:
+    def run(self, units: Sequence[FileUnit], size: int) -> Iterator[pa.RecordBatch]:
         """Use Ray if it is configured and the files have `size` enough. Without it, the work goes on here."""
         finished = delivered = 0
         if units and self.would_use_ray(size):
@@ -90,7 +91,7 @@ class Executor:
         if units[finished:]:
             yield from itertools.islice(self.run_locally(units[finished:]), delivered, None)
 
-    def reduce(self, units: Sequence[Unit], size: int, reduction: Reduction) -> Iterator[pa.RecordBatch]:
+    def reduce(self, units: Sequence[FileUnit], size: int, reduction: Reduction) -> Iterator[pa.RecordBatch]:
         """The units' rows, reduced. On Ray they come here first only if they are few."""
         few, buckets, done = None, 0, 0
         if units and self.would_use_ray(size):

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import TypeVar
 
 import pyarrow as pa
@@ -18,9 +19,10 @@ B = TypeVar("B")
 
 
 class _Job:
-    """One unit on its own thread. A shared pool would deadlock once readers that nobody drains had filled it."""
+    """One unit, and those of its batches that are waiting to be taken."""
 
     def __init__(self, unit: Unit, buffer_bytes: int, is_one_of_enough: bool) -> None:
+        self._unit = unit
         self._is_one_of_enough = is_one_of_enough
         self.stats = ReadStats()
         self._room = buffer_bytes
@@ -28,8 +30,6 @@ class _Job:
         self._changed = threading.Condition()
         self._ended = False
         self._error: BaseException | None = None
-        self._thread = threading.Thread(target=self._produce, args=(unit,), name="icewake-unit", daemon=True)
-        self._thread.start()
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         while True:
@@ -49,15 +49,10 @@ class _Job:
             self._ended = True
             self._changed.notify()
 
-    def join(self) -> None:
-        if self._thread is not threading.current_thread():  # the garbage collector may close a reader from anywhere
-            self._thread.join()
-
-    def _produce(self, unit: Unit) -> None:
-        if self._is_one_of_enough:
-            decode_on_this_thread()
+    def produce(self) -> None:
+        decode_on_this_thread(self._is_one_of_enough)
         try:
-            for batch in unit.run(self.stats):
+            for batch in () if self._ended else self._unit.run(self.stats):
                 with self._changed:
                     self._ready.append(batch)
                     self._room -= batch.nbytes
@@ -71,25 +66,49 @@ class _Job:
             self.stop()
 
 
+def _work(queued: SimpleQueue[_Job | None]) -> None:
+    while job := queued.get():
+        job.produce()
+        del job
+
+
 def run_on_threads(
     units: Sequence[Unit], on_end: Callable[[ReadStats], None], width: int, memory: int
 ) -> Generator[pa.RecordBatch, None, None]:
+    """The threads are this call's own: a shared pool would deadlock once readers that nobody drains had filled it.
+
+    Each takes one unit after another, since a new thread gets its memory anew from the system.
+    """
+    window = width + 1  # so that a thread which overtakes the one before it has more to do
     # The last units have too little company to fill the cores.
-    waiting = ((unit, len(units) - place >= min(width, pa.cpu_count())) for place, unit in enumerate(units))
+    waiting = (
+        _Job(unit, memory // window, len(units) - place >= min(width, pa.cpu_count()))
+        for place, unit in enumerate(units)
+    )
     jobs: deque[_Job] = deque()
+    queued: SimpleQueue[_Job | None] = SimpleQueue()
+    threads: list[threading.Thread] = []
     try:
+        for _ in units[:width]:
+            (thread := threading.Thread(target=_work, args=(queued,), name="icewake-unit", daemon=True)).start()
+            threads.append(thread)
         while True:
-            starting = itertools.islice(waiting, width - len(jobs))
-            jobs.extend(_Job(unit, memory // width, enough) for unit, enough in starting)
+            for job in itertools.islice(waiting, window - len(jobs)):
+                jobs.append(job)
+                queued.put(job)
             if not jobs:
                 return
             yield from jobs[0]
             on_end(jobs.popleft().stats)
     finally:
-        for job in jobs:
+        for job in reversed(jobs):  # or a freed thread would begin the one that waits
             job.stop()
+        for _ in threads:
+            queued.put(None)
+        for thread in threads:
+            if thread is not threading.current_thread():  # the garbage collector may close a reader from anywhere
+                thread.join()
         for job in jobs:
-            job.join()
             on_end(job.stats)
 
 

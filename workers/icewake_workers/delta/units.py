@@ -15,6 +15,7 @@ from icewake_workers.lake.arrow import coalesced
 from icewake_workers.lake.files import FileSource, ReadStats
 from icewake_workers.lake.filters import Condition
 from icewake_workers.lake.scan import Slice, fetching_ahead, read_slice
+from icewake_workers.lake.storage import is_remote
 
 T = TypeVar("T")
 
@@ -35,6 +36,11 @@ class Unit(Protocol):
         """Always the same batches in the same order, so that an interrupted unit can be resumed elsewhere."""
 
 
+class FileUnit(Unit, Protocol):
+    @property
+    def is_remote(self) -> bool: ...
+
+
 @dataclass(frozen=True)
 class ReadUnit:
     """Rows that have nothing to be compared with. `inserted` is None for a plain scan, whose rows have no sign."""
@@ -49,6 +55,10 @@ class ReadUnit:
     @property
     def size(self) -> int:
         return sum(piece.size for piece in self.slices) // self.share[1]
+
+    @property
+    def is_remote(self) -> bool:
+        return is_remote(self.slices[0].file.path)
 
     def run(self, stats: ReadStats) -> Iterator[pa.RecordBatch]:
         batches = coalesced(self.rows(stats), _SMALL_BATCH_BYTES)
@@ -70,8 +80,12 @@ class ReadUnit:
 class MappedUnit:
     """Another unit, with more work done on each batch where it is read."""
 
-    unit: Unit
+    unit: FileUnit
     function: Callable[[pa.RecordBatch], pa.RecordBatch]
+
+    @property
+    def is_remote(self) -> bool:
+        return self.unit.is_remote
 
     def run(self, stats: ReadStats) -> Iterator[pa.RecordBatch]:
         return map(self.function, self.unit.run(stats))
@@ -90,6 +104,10 @@ class CancelUnit:
     @property
     def size(self) -> int:
         return sum(piece.size for piece in (*self.removed, *self.added))
+
+    @property
+    def is_remote(self) -> bool:
+        return is_remote(self.added[0].file.path)
 
     def run(self, stats: ReadStats) -> Iterator[pa.RecordBatch]:
         old, new = self.removed[0], self.added[0]

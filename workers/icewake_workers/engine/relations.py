@@ -66,7 +66,7 @@ class _AddressedUnit:
     def __init__(self, unit: ReadUnit, numbers: Mapping[Slice, int]) -> None:
         self._unit = unit
         self._numbers = {piece: numbers[piece] for piece in unit.slices}
-        self.size = unit.size
+        self.size, self.is_remote = unit.size, unit.is_remote
 
     def run(self, stats: ReadStats) -> Batches:
         unit = self._unit

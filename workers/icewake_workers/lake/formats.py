@@ -26,9 +26,9 @@ class _Decoding(threading.local):
 _decoding = _Decoding()
 
 
-def decode_on_this_thread() -> None:
+def decode_on_this_thread(alone: bool = True) -> None:
     """For a thread that is one of enough. Arrow's own would only cost time, by passing memory between cores."""
-    _decoding.alone = True
+    _decoding.alone = alone
 
 
 class RowGroup(NamedTuple):
