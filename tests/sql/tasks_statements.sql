@@ -21,8 +21,6 @@ CREATE TASK x WHEN SYSTEM$STREAM_HAS_DATA() AS SELECT 1;
 --! sql: one name in single quotes
 CREATE TASK x COMMENT = 'a' AFTER k COMMENT = 'b' AS SELECT 1;
 --! sql: given twice
-CREATE TASK x OVERLAP_POLICY = NO_OVERLAP ALLOW_OVERLAPPING_EXECUTION = TRUE AS SELECT 1;
---! sql: set the same thing
 CREATE TASK x WAREHOUSE = 'a b' AS SELECT 1;
 --! sql: cannot name a warehouse
 CREATE TASK x OVERLAP_POLICY = SOMETIMES AS SELECT 1;

@@ -147,8 +147,6 @@ def _options(cursor: Cursor) -> dict[str, Any]:
         "COMMENT": cursor.string,
     }
     options = cursor.options(readers, "task", silent={"ERROR_INTEGRATION": integration})
-    if {"overlap_policy", "allow_overlapping_execution"} <= options.keys():
-        raise SqlError("OVERLAP_POLICY and ALLOW_OVERLAPPING_EXECUTION set the same thing. Keep one.")
     return {_FIELDS[option.upper()]: value for option, value in options.items()}
 
 
